@@ -1,0 +1,67 @@
+"""The accuracy figures of docs/validation.md. The paper's network takes over half an hour on two cores."""
+
+import argparse
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from cortimap.camera.cube import Cube
+from cortimap.core.choices import Kind, Protocol
+from cortimap.training.cohort import Capture, Cohort, Labelled
+from cortimap.training.data import read_cohort
+from cortimap.training.evaluate import PLAIN, SHOWN, evaluate
+from cortimap.training.metrics import KEY_METRICS
+from cortimap.training.recipe import Recipe
+
+from .common import DATA, print_table
+
+# Two passes over the paper's 63,351 pixels, less its validation and test folds, in batches of 1,024.
+PAPER_STEPS = {Protocol.WITHIN_PATIENT: 64, Protocol.UNSEEN_CAPTURE: 72}
+FAST_KINDS = (Kind.SVM, Kind.FOREST, Kind.CNN_LIVE)
+
+
+def score(cohort: Cohort, recipe: Recipe, protocol: Protocol, splits: int | None = None) -> list[object]:
+    result = evaluate(cohort, [recipe], protocol, splits=splits).results[recipe.kind]
+    plain, shown = (result.summary(variant, cohort.bands)["mean"] for variant in (PLAIN, SHOWN))
+    name = f"{recipe.kind}, {recipe.steps} steps" if recipe.steps else recipe.kind
+    return [name, *(plain.get(metric) for metric in KEY_METRICS), *(shown.get(metric) for metric in KEY_METRICS)]
+
+
+def show(title: str, rows: list[list[object]]) -> None:
+    print_table(title, ["Model", *(f"{variant} {metric}" for variant in (PLAIN, SHOWN) for metric in KEY_METRICS)], rows)
+
+
+def indian_pines() -> Cohort:
+    """Five stripes, taken in turn by two "patients". Labels within 4 pixels of a seam are dropped, so no two patches meet."""
+    values, truth = (np.load(DATA / "cubes" / f"Indian_pines_{part}.npy") for part in ("corrected", "gt"))
+    cube = Cube.from_spectra(values.reshape(145, 145, 25, 8).mean(axis=3), None)
+    stripe, place = np.divmod(np.arange(145), 29)
+    clear = ((place >= 4) | (stripe == 0)) & ((place < 25) | (stripe == 4))
+    classes = {label: f"crop {label}" for label in range(1, 17)}
+    captures = []
+    for name, side in (("a", 1), ("b", 0)):
+        labels = (truth * (clear & (stripe % 2 == side))).astype(np.uint8)
+        captures.append(Capture(name, name, Path(name), partial(Labelled, cube, labels), classes))
+    return Cohort.survey(captures)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("part", choices=[*(protocol.value for protocol in Protocol if protocol != Protocol.TAUGHT), "indian-pines"])
+    parser.add_argument("--cnn3d", type=Path, metavar="CHECKPOINTS", help="compare all kinds on the first split")
+    arguments = parser.parse_args()
+    pines = arguments.part == "indian-pines"
+    cohort = indian_pines() if pines else read_cohort([DATA / "brain"])
+    protocol = Protocol.UNSEEN_PATIENT if pines else Protocol(arguments.part)
+    if not arguments.cnn3d:
+        show(arguments.part, [score(cohort, Recipe(kind, tune=protocol in PAPER_STEPS), protocol) for kind in FAST_KINDS])
+        return
+    paper = Recipe(Kind.CNN3D, checkpoints=arguments.cnn3d)
+    recipes = [paper, replace(paper, steps=PAPER_STEPS.get(protocol, 64)), *(Recipe(kind, folds=0) for kind in FAST_KINDS)]
+    show(f"{arguments.part}, first split", [score(cohort, recipe, protocol, 1) for recipe in recipes])
+
+
+if __name__ == "__main__":
+    main()

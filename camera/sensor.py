@@ -1,0 +1,77 @@
+"""A mosaic sensor: where its cells lie and how they combine into bands."""
+
+from functools import cached_property
+from typing import Annotated, Self
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, NonNegativeInt, PositiveInt, model_validator
+
+from ..core.errors import InputError, size_text
+from ..core.files import content_id
+
+
+class Sensor(BaseModel):
+    """Sizes and positions are (rows, columns) of raw pixels."""
+
+    model_config = ConfigDict(frozen=True)
+
+    name: str
+    wavelengths_nm: Annotated[list[Annotated[float, Field(ge=200, le=3000)]], Field(min_length=1)]
+    coefficients: list[list[FiniteFloat]]  # One row per band; cell = width × row + column.
+    pattern: tuple[PositiveInt, PositiveInt]
+    origin: tuple[NonNegativeInt, NonNegativeInt] = (0, 0)
+    area: tuple[PositiveInt, PositiveInt] | None = None  # None: every whole cell after the origin.
+    frame_shape: tuple[PositiveInt, PositiveInt] | None = None  # None: that of the references.
+    bit_depth: Annotated[int, Field(ge=8, le=16)] = 10
+
+    @model_validator(mode="after")
+    def _check_matrix(self) -> Self:
+        cells = self.pattern[0] * self.pattern[1]
+        for wavelength, row in zip(self.wavelengths_nm, self.coefficients, strict=True):
+            if len(row) != cells or not any(row):
+                raise ValueError(f"the band at {wavelength:g} nm needs {cells} coefficients, not all zero")
+        return self
+
+    @property
+    def wavelengths(self) -> np.ndarray:
+        return np.array(self.wavelengths_nm)
+
+    @property
+    def matrix(self) -> np.ndarray:
+        """The paper's spectral correction matrix, (bands, cells)."""
+        return np.array(self.coefficients)
+
+    @cached_property
+    def id(self) -> str:
+        return content_id(self.model_dump_json(exclude={"name"}).encode())
+
+    def full_scale(self, dtype: np.dtype) -> int:
+        """The value at which a frame of this type saturates: the camera's 8-bit mode drops the low bits."""
+        return min(2**self.bit_depth - 1, np.iinfo(dtype).max)
+
+    def cube_shape(self, frame_shape: tuple[int, ...]) -> tuple[int, int]:
+        if self.frame_shape not in (None, frame_shape):
+            raise InputError(
+                f"is {size_text(frame_shape)} pixels; the sensor has {size_text(self.frame_shape or ())}"
+            )
+        room = np.subtract(frame_shape, self.origin)
+        rows, columns = (room if self.area is None else np.array(self.area)) // self.pattern
+        if min(rows, columns) < 1 or np.any(np.multiply((rows, columns), self.pattern) > room):
+            raise InputError(f"is {size_text(frame_shape)} pixels, too small for the sensor's mosaic")
+        return int(rows), int(columns)
+
+    def cells(self, frame: np.ndarray) -> np.ndarray:
+        """The paper's cube creation: a raw frame as (rows, columns, cells)."""
+        (rows, columns), (height, width) = self.cube_shape(frame.shape), self.pattern
+        top, left = self.origin
+        active = frame[top : top + rows * height, left : left + columns * width]
+        return active.reshape(rows, height, columns, width).swapaxes(1, 2).reshape(rows, columns, -1)
+
+    def mosaic(self, cells: np.ndarray, frame_shape: tuple[int, int]) -> np.ndarray:
+        """The inverse of `cells`, with zeros outside the filter area."""
+        rows, columns, _ = cells.shape
+        (height, width), (top, left) = self.pattern, self.origin
+        frame = np.zeros(frame_shape, cells.dtype)
+        active = cells.reshape(rows, columns, height, width).swapaxes(1, 2).reshape(rows * height, -1)
+        frame[top : top + rows * height, left : left + columns * width] = active
+        return frame

@@ -1,0 +1,1 @@
+"""A simulated craniotomy under a simulated camera, for the demo and for tests."""

@@ -1,0 +1,1 @@
+"""Where frames come from: a camera, files, a recording or the simulator."""

@@ -1,0 +1,41 @@
+"""The simulator as a camera."""
+
+import time
+
+from ...core.errors import InputError
+from ..frame import CameraSettings, Frame, Origin
+from ..simulation.scene import Scene
+from .base import Pace
+
+_EXPOSURE_US = (100.0, 500_000.0)
+_GAIN_DB = (0.0, 12.0)
+
+
+class SimulatedSource:
+    origin = Origin.SIMULATED
+    name = "simulator"
+
+    def __init__(self, scene: Scene, fps: float) -> None:
+        self.scene, self._pace = scene, Pace(fps)
+        self._wanted = scene.exposure_us, scene.gain_db
+
+    @property
+    def frame_period(self) -> float:
+        return self._pace.period
+
+    def read(self, timeout: float) -> Frame | None:
+        if (tick := self._pace.wait(timeout)) is None:
+            return None
+        self.scene.exposure_us, self.scene.gain_db = self._wanted
+        pixels = self.scene.render(tick * self._pace.period)
+        return Frame(pixels, tick, time.monotonic(), time.time_ns(), self.origin, self.scene.settings)
+
+    def configure(self, exposure_us: float | None, gain_db: float | None) -> CameraSettings:
+        for name, value, (low, high) in (("exposure_us", exposure_us, _EXPOSURE_US), ("gain_db", gain_db, _GAIN_DB)):
+            if value is not None and not low <= value <= high:
+                raise InputError(f"{name} is {value:g}; the camera takes {low:g} to {high:g}")
+        exposure, gain = self._wanted = exposure_us or self._wanted[0], self._wanted[1] if gain_db is None else gain_db
+        return self.scene.settings.model_copy(update={"exposure_us": exposure, "gain_db": gain})
+
+    def close(self) -> None:
+        pass

@@ -1,0 +1,61 @@
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from ..core.choices import Kind, Protocol
+from ..core.errors import InputError
+from ..core.progress import showing_progress
+from . import options
+from .output import print_metrics
+
+
+def evaluate(
+    data: options.Data,
+    out: Annotated[Path, Option(help="The folder for report.html and metrics.json.")],
+    kind: Annotated[list[Kind] | None, Option(help="A kind to train and score. Repeat it to compare.")] = None,
+    model: Annotated[list[Path] | None, Option(help="An existing model to score. Repeat it to compare.")] = None,
+    protocol: Protocol = Protocol.UNSEEN_PATIENT,
+    plain: options.Plain = False,
+    clicks: Annotated[int, Option(min=1, max=10, help="Per tissue, for the taught protocol's headline.")] = 3,
+    splits: Annotated[int | None, Option(min=1, help="Run only so many of the protocol's folds.")] = None,
+    tune: Annotated[
+        bool | None, Option(help="Tune the SVM and the forest. On by default in the paper's two protocols.")
+    ] = None,
+    scheduler: options.Scheduler = None,
+    sensor: options.SensorFile = None,
+    matrix: options.Matrix = None,
+    classes: options.Classes = None,
+    folds: options.Folds = None,
+    max_pixels: options.MaxPixels = 200_000,
+    steps: options.Steps = None,
+    balance: options.Balance = 0.5,
+    checkpoints: options.Checkpoints = None,
+    seed: options.Seed = 0,
+) -> None:
+    """Measure accuracy, and write a report."""
+    from ..models.model import Model
+    from ..training import evaluate as evaluation
+    from ..training.data import read_cohort
+    from ..training.metrics import KEY_METRICS
+    from ..training.recipe import Recipe
+    from ..training.report import write_report
+
+    if tune is None:
+        tune = protocol in (Protocol.UNSEEN_CAPTURE, Protocol.WITHIN_PATIENT)
+    subjects: list[Recipe | Model] = [
+        *(Recipe(k, seed, tune, folds, max_pixels, steps=steps, balance=balance, checkpoints=checkpoints) for k in kind or ()),
+        *(Model.load(path) for path in model or ()),
+    ]
+    if not subjects:
+        raise InputError("nothing to evaluate; expected --kind or --model")
+    out.mkdir(parents=True, exist_ok=True)
+    with showing_progress():
+        cohort = read_cohort(data, sensor=options.open_sensor(sensor, matrix), class_table=classes)
+        result = evaluation.evaluate(cohort, subjects, protocol, plain=plain, clicks=clicks, splits=splits, seed=seed, scheduler=scheduler)
+    for name, figures in write_report(out, result)["kinds"].items():
+        for variant in (evaluation.SHOWN, evaluation.PLAIN):
+            print_metrics(f"{name}, {variant}", figures[variant]["mean"], KEY_METRICS)
+    if result.leak:
+        print(f"This evaluation leaks. {result.leak}")
+    print(out / "report.html")

@@ -1,0 +1,23 @@
+"""What commands print."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from ..core.errors import InputError
+from ..core.progress import console
+
+
+def report_error(error: Exception) -> None:
+    named = isinstance(error, OSError) and error.filename
+    console.print(f"error: {error.filename}: {error.strerror}" if named and isinstance(error, OSError) else f"error: {error}")
+
+
+def print_metrics(title: str, metrics: Mapping[str, Any], names: Sequence[str]) -> None:
+    figures = (f"{name.replace('_', ' ')} {metrics[name]:.3f}" for name in names if metrics.get(name) is not None)
+    print(f"{title}: {', '.join(figures)}")
+
+
+def refuse_overwriting(out: Path, *inputs: Path | None) -> None:
+    if out.exists() and any(path and path.exists() and out.samefile(path) for path in inputs):
+        raise InputError(f"{out}: is one of the inputs; choose another --out")

@@ -1,0 +1,46 @@
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from ..core.choices import Kind
+from ..core.progress import showing_progress
+from . import options
+from .output import print_metrics, refuse_overwriting
+
+
+def train(
+    data: options.Data,
+    kind: Annotated[Kind, Option(help="The kind of model.")],
+    out: Annotated[Path, Option(help="The ONNX file to write.")],
+    sensor: options.SensorFile = None,
+    matrix: options.Matrix = None,
+    classes: options.Classes = None,
+    tune: Annotated[bool, Option("--tune", help="Choose the SVM's C or the forest's depth by cross-validation.")] = False,
+    folds: options.Folds = None,
+    max_pixels: options.MaxPixels = 200_000,
+    steps: options.Steps = None,
+    balance: options.Balance = 0.5,
+    checkpoints: options.Checkpoints = None,
+    seed: options.Seed = 0,
+) -> None:
+    """Train a model. With --sensor, on the bands that the data shares with that sensor."""
+    from ..core.files import write_whole
+    from ..models.summary import ModelSummary
+    from ..training import train as training
+    from ..training.data import read_cohort
+    from ..training.metrics import KEY_METRICS
+    from ..training.recipe import Recipe
+
+    refuse_overwriting(out, *data, sensor)
+    recipe = Recipe(kind, seed, tune, folds, max_pixels, steps=steps, balance=balance, checkpoints=checkpoints)
+    with showing_progress():
+        cohort = read_cohort(data, sensor=options.open_sensor(sensor, matrix), class_table=classes)
+        model = training.train(cohort, recipe)
+    write_whole(out, model.content)
+    print(f"{out}: {kind}, {cohort.bands} bands, {cohort.counts.sum():,} pixels of {len(cohort.patients)} patient(s)")
+    if accuracy := model.card.accuracy:
+        print_metrics("On unseen patients, as shown", accuracy.shown, KEY_METRICS)
+        print_metrics("On unseen patients, plain", accuracy.plain, KEY_METRICS)
+    if "healthy" in cohort.classes.values() and not ModelSummary.of(model).shows_healthy:
+        print("It has not shown that it tells healthy from tumour in a new patient, so healthy stays undecided until taught.")

@@ -1,0 +1,80 @@
+"""Files that are written whole or not at all, read within limits, and identified by content."""
+
+import hashlib
+import json
+import math
+import os
+import re
+import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from .errors import InputError, size_text
+
+MAX_ARRAY_VALUES = 2**29  # A 1,000×600 cube of 826 bands fits.
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Yield a scratch path that takes the place of `path` if the block succeeds."""
+    if path.is_dir():
+        raise InputError(f"{path}: is a folder; expected a file name")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    scratch = path.with_name(f".{secrets.token_hex(6)}{path.suffix}")
+    try:
+        yield scratch
+        scratch.replace(path)
+    finally:
+        scratch.unlink(missing_ok=True)
+
+
+def write_whole(path: Path, content: bytes | memoryview, *, durable: bool = True) -> None:
+    """Write atomically. `durable` also survives a power cut; results that can be recomputed skip it."""
+    with replacing(path) as scratch, scratch.open("wb") as file:
+        file.write(content)
+        if durable:
+            file.flush()
+            os.fsync(file.fileno())
+
+
+def write_json(path: Path, value: Any, *, durable: bool = True) -> None:
+    text = json.dumps(value, indent=2, ensure_ascii=False, allow_nan=False) + "\n"
+    write_whole(path, text.encode(), durable=durable)
+
+
+def read_limited(path: Path, limit: int) -> bytes:
+    if path.is_dir():
+        raise InputError("is a folder; expected a file")
+    if (size := path.stat().st_size) > limit:
+        raise InputError(f"has {size:,} bytes; the limit is {limit:,}")
+    return path.read_bytes()
+
+
+def check_array_size(shape: tuple[int, ...], limit: int = MAX_ARRAY_VALUES) -> None:
+    """Refuse an array by the shape that its header declares, before it is decoded."""
+    if not 0 < math.prod(shape) <= limit:
+        raise InputError(f"holds a {size_text(shape)} array; expected between 1 and {limit:,} values")
+
+
+def check_version(found: object, newest: int) -> None:
+    if not isinstance(found, int) or not 1 <= found <= newest:
+        raise InputError(f"has format version {found}; this release reads up to version {newest}")
+
+
+def content_id(*parts: bytes | memoryview) -> str:
+    digest = hashlib.sha256()
+    for part in parts:
+        digest.update(part)
+    return digest.hexdigest()[:12]
+
+
+def visible_files(folder: Path, pattern: str = "*") -> list[Path]:
+    """The folder's files without hidden ones, in the order that people count: 2 before 10."""
+
+    def counting_order(path: Path) -> list[str | int]:
+        return [int(part) if part.isdecimal() else part for part in re.split(r"(\d+)", str(path).lower())]
+
+    files = (path for path in folder.glob(pattern) if path.is_file() and not path.name.startswith("."))
+    return sorted(files, key=counting_order)

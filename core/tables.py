@@ -1,0 +1,80 @@
+"""Delimited text, as people and spreadsheets save it."""
+
+import csv
+import io
+import math
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from .errors import InputError
+from .files import read_limited
+
+MAX_TABLE_BYTES = 16 * 2**20
+
+
+class Row(NamedTuple):
+    line: int
+    cells: list[str]
+
+
+class Record(NamedTuple):
+    line: int
+    fields: dict[str, str]
+
+
+def read_rows(path: Path) -> list[Row]:
+    """The rows that hold something, split at whichever of tab, semicolon and comma parts most lines."""
+    try:
+        text = read_limited(path, MAX_TABLE_BYTES).decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise InputError("is not UTF-8 text; save it as CSV UTF-8") from error
+    lines = [line for line in text.splitlines() if not line.startswith("#")]
+    # Commas come last, because they may be decimal commas between other separators.
+    counts = {mark: sum(mark in line for line in lines) for mark in "\t;,"}
+    separator = next(mark for mark, count in counts.items() if 2 * count > max(counts.values()) - 1)
+    reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True)
+    rows = []
+    for raw in reader:
+        cells = [cell.strip() for cell in raw]
+        while cells and not cells[-1]:
+            cells.pop()
+        if cells and not cells[0].startswith("#"):
+            rows.append(Row(reader.line_num, cells))
+    return rows
+
+
+def read_records(path: Path, required: Sequence[str]) -> list[Record]:
+    """The rows below the first one that names all `required` columns, keyed by lower-case column name."""
+    rows = read_rows(path)
+    for position, row in enumerate(rows):
+        names = [re.sub(r"[\s-]+", "_", cell.lower()) for cell in row.cells]
+        if not set(required) <= set(names):
+            continue
+        if repeated := [name for name in names if name and names.count(name) > 1]:
+            raise InputError(f"line {row.line}: the column {repeated[0]!r} appears twice")
+        body = [other for other in rows[position + 1 :] if other.cells != row.cells]
+        for line, cells in body:
+            if len(cells) > len(names):
+                raise InputError(f"line {line} has {len(cells)} values; the header names {len(names)}")
+        blank = dict.fromkeys(names, "")
+        return [Record(line, blank | dict(zip(names, cells, strict=False))) for line, cells in body]
+    raise InputError(f"has no header with the columns {', '.join(required)}")
+
+
+def to_number(cell: str) -> float | None:
+    """The finite number in a cell, written with a decimal point or comma."""
+    try:
+        value = float(cell.replace(",", ".").replace("−", "-"))
+    except ValueError:
+        return None
+    return value if math.isfinite(value) else None
+
+
+def whole_number(record: Record, column: str) -> int:
+    value = to_number(record.fields[column])
+    if value is None or not value.is_integer():
+        found = record.fields[column]
+        raise InputError(f"line {record.line}: {column} is {found!r}; expected a whole number")
+    return int(value)

@@ -1,0 +1,64 @@
+"""Maps of many files, written to a folder."""
+
+import itertools
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+
+from ..camera.array_files import npy_bytes
+from ..camera.frame import Origin
+from ..camera.images import prepared, read_images
+from ..core.choices import Palette
+from ..core.errors import InputError, naming
+from ..core.files import write_whole
+from ..core.parallel import thread_count
+from .colours import png_bytes
+from .mapping import Display, Setup, map_image
+from .summary import MapSummary
+
+
+def classify_files(
+    files: Sequence[Path], setup: Setup, display: Display, palette: Palette, out: Path
+) -> Iterator[list[MapSummary] | InputError]:
+    """For each file its maps' summaries, or why it failed. Pages are numbered `<stem>-0001` and so on."""
+    _check_names(files, out)
+
+    def attempt(file: Path) -> list[MapSummary] | InputError:
+        try:
+            return list(_classify_file(file, setup, display, palette, out))
+        except InputError as error:
+            return error
+
+    # Decoding one file overlaps with classifying another.
+    pool = ThreadPoolExecutor(min(thread_count() + 1, 8))
+    try:
+        yield from pool.map(attempt, files)
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def _check_names(files: Sequence[Path], out: Path) -> None:
+    stems: dict[str, Path] = {}
+    for file in files:
+        if (other := stems.setdefault(file.stem.lower(), file)) != file:
+            raise InputError(f"{file}: its results would overwrite those of {other}; expected different names")
+        sidecar = file.with_suffix(".json")
+        if sidecar.exists() and out.exists() and out.samefile(file.parent) and b'"shares"' not in sidecar.read_bytes():
+            raise InputError(f"{file}: its results would overwrite {sidecar.name}; choose another --out")
+
+
+def _classify_file(file: Path, setup: Setup, display: Display, palette: Palette, out: Path) -> Iterator[MapSummary]:
+    images = read_images(file, raw_shape=setup.calibration.frame_shape if setup.calibration else None)
+    first_two = list(itertools.islice(images, 2))
+    for page, image in enumerate(itertools.chain(first_two, images), 1):
+        stem = file.stem if len(first_two) == 1 else f"{file.stem}-{page:04d}"
+        with naming(file):
+            tissue_map = map_image(setup, prepared(image), display)
+        summary = MapSummary.of(tissue_map, setup, display, from_frame=isinstance(image, np.ndarray))
+        picture = tissue_map.picture(palette, Origin.SIMULATED if summary.simulated else None)
+        write_whole(out / f"{stem}.labels.npy", npy_bytes(tissue_map.labels), durable=False)
+        write_whole(out / f"{stem}.map.png", png_bytes(picture), durable=False)
+        write_whole(out / f"{stem}.json", summary.model_dump_json(indent=2).encode(), durable=False)
+        yield summary

@@ -1,0 +1,120 @@
+"""Local means of (rows, channels, columns) arrays in which some pixels do not count."""
+
+import numpy as np
+from numba import prange
+
+from ..core import simd
+from ..core.parallel import inlined, parallel_kernel, shared_range
+from ..core.simd import LANES
+
+_STRIP = 16  # Rows that a thread takes at a time.
+
+
+def local_mean(values: np.ndarray, weights: np.ndarray, sigma: float) -> np.ndarray:
+    """The Gaussian mean under float32 `weights` (rows, columns). NaN where no weight is in reach.
+
+    A pixel of weight 0 may hold NaN.
+    """
+    reach = int(2.4 * sigma + 0.5)
+    taps = np.exp(-0.5 * (np.arange(-reach, reach + 1) / sigma) ** 2).astype(np.float32)
+    result = np.empty_like(values)
+    _local_mean(values, weights, taps, result)
+    return result
+
+
+@inlined
+def _filter_row(
+    values: np.ndarray, weights: np.ndarray, row: int, taps: np.ndarray, padded: np.ndarray, ring: np.ndarray
+) -> None:
+    """Filter one row's weighted channels, and last its weights, along the row into its place in the ring."""
+    channels, columns = values.shape[1:]
+    reach = len(taps) // 2
+    for channel in range(channels + 1):
+        for column in range(0, columns, LANES):
+            weight = simd.load(weights, (row, column))
+            value = simd.load(values, (row, channel, column)) if channel < channels else simd.splat(1.0)
+            simd.store(padded, (reach + column,), simd.if_less(0.0, weight, value * weight, 0.0))
+        for tile in range(0, ring.shape[2], 2):
+            # Two tiles at once hide the latency of the sums.
+            first = second = simd.splat(0.0)
+            for tap in range(len(taps)):
+                first = simd.multiply_add(simd.load_whole(padded, tile * LANES + tap), taps[tap], first)
+                second = simd.multiply_add(simd.load_whole(padded, (tile + 1) * LANES + tap), taps[tap], second)
+            simd.store(ring, (row % len(taps), channel, tile), first)
+            simd.store(ring, (row % len(taps), channel, tile + 1), second)
+
+
+@inlined
+def _filter_down(ring: np.ndarray, taps: np.ndarray, row: int, scales: np.ndarray, result: np.ndarray) -> None:
+    rows, channels, columns = result.shape
+    reach = len(taps) // 2
+    top, bottom = max(row - reach, 0), min(row + reach + 1, rows)
+    for channel in range(channels, -1, -1):  # The weights first: the others divide by them.
+        for tile in range(0, ring.shape[2], 2):
+            first = second = simd.splat(0.0)
+            slot = top % len(taps)
+            for source in range(top, bottom):
+                tap = taps[source - row + reach]
+                first = simd.multiply_add(simd.load(ring, (slot, channel, tile)), tap, first)
+                second = simd.multiply_add(simd.load(ring, (slot, channel, tile + 1)), tap, second)
+                slot = slot + 1 if slot + 1 < len(taps) else 0
+            for place, total in ((tile, first), (tile + 1, second)):
+                if channel == channels:
+                    simd.store(scales, (place,), 1.0 / total)
+                elif place * LANES < columns:
+                    simd.store(result, (row, channel, place * LANES), total * simd.load(scales, (place,)))
+
+
+@parallel_kernel
+def _local_mean(
+    threads: int, tickets: np.ndarray, values: np.ndarray, weights: np.ndarray, taps: np.ndarray, result: np.ndarray
+) -> None:
+    rows, channels, columns = values.shape
+    reach, tiles = len(taps) // 2, 2 * -(-columns // (2 * LANES))
+    strip = max(_STRIP, -(-rows // (2 * threads)))
+    for _ in prange(threads):
+        padded, scales = np.zeros(tiles * LANES + len(taps), np.float32), simd.new_tile(tiles)
+        ring = np.empty((len(taps), channels + 1, tiles, LANES), np.float32)
+        for number in shared_range(tickets, -(-rows // strip)):
+            ready = max(number * strip - reach, 0)
+            for row in range(number * strip, min((number + 1) * strip, rows)):
+                while ready < min(row + reach + 1, rows):
+                    _filter_row(values, weights, ready, taps, padded, ring)
+                    ready += 1
+                _filter_down(ring, taps, row, scales, result)
+
+
+BLOCK_SIDE = 4
+
+
+def block_means(values: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The weighted mean of each 4×4 block, and its total weight."""
+    rows, columns = -(-np.array(weights.shape) // BLOCK_SIDE)
+    means, totals = np.empty((rows, values.shape[1], columns), np.float32), np.empty((rows, columns), np.float32)
+    _block_means(values, weights, means, totals)
+    return means, totals
+
+
+@parallel_kernel
+def _block_means(
+    threads: int, tickets: np.ndarray, values: np.ndarray, weights: np.ndarray, means: np.ndarray, totals: np.ndarray
+) -> None:
+    rows, channels, columns = values.shape
+    for _ in prange(threads):
+        sums = np.zeros(columns + BLOCK_SIDE * LANES, np.float32)
+        for block in shared_range(tickets, len(means)):
+            for channel in range(channels, -1, -1):
+                for column in range(0, columns, LANES):
+                    total = simd.splat(0.0)
+                    for row in range(block * BLOCK_SIDE, min((block + 1) * BLOCK_SIDE, rows)):
+                        weight = simd.load(weights, (row, column))
+                        value = simd.load(values, (row, channel, column)) if channel < channels else simd.splat(1.0)
+                        total += simd.if_less(0.0, weight, value * weight, 0.0)
+                    simd.store(sums, (column,), total)
+                for column in range(0, means.shape[2], LANES):
+                    a, b, c, d = simd.load_interleaved(sums, (column * BLOCK_SIDE,), (0, 1, 2, 3))
+                    total = a + b + c + d
+                    if channel == channels:
+                        simd.store(totals, (block, column), total)
+                    else:
+                        simd.store(means, (block, channel, column), total / simd.load(totals, (block, column)))

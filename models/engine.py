@@ -1,0 +1,21 @@
+"""What every way of running a graph offers."""
+
+from typing import Protocol
+
+import numpy as np
+
+
+class Engine(Protocol):
+    """Runs one graph."""
+
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """Bands in, classes out."""
+        ...
+
+    def probabilities(self, lines: np.ndarray) -> np.ndarray:
+        """(rows, bands, columns) to (rows, classes, columns), in float32. NaN pixels stay NaN."""
+        ...

@@ -1,0 +1,101 @@
+"""Linear models: their ONNX graph, and the kernel that runs it.
+
+Each component has a linear score. A softmax turns the scores into shares, and a class's probability is
+the sum of its components' shares. The SVM has one component per class; a taught model, one per point.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+import onnx
+from numba import prange
+from onnx.helper import make_node
+
+from ..core import simd
+from ..core.parallel import parallel_kernel, shared_range
+from ..core.simd import LANES
+from .onnx_file import INPUT, OUTPUT, constants_of, image_graph
+
+_NODES = [
+    make_node("Conv", [INPUT, "weights", "biases"], ["scores"]),
+    make_node("Softmax", ["scores"], ["shares"], axis=1),
+    make_node("Conv", ["shares", "membership"], [OUTPUT]),
+]
+
+
+@dataclass(frozen=True, eq=False)
+class Linear:
+    weights: np.ndarray  # (components, bands)
+    biases: np.ndarray  # (components,)
+    membership: np.ndarray  # (classes, components)
+
+    name = "compiled linear kernel"
+
+    @classmethod
+    def from_graph(cls, graph: onnx.GraphProto) -> Self | None:
+        if list(graph.node) != _NODES:
+            return None
+        constants = constants_of(graph)
+        weights, biases, membership = (constants[name] for name in ("weights", "biases", "membership"))
+        if weights.shape[2:] + membership.shape[2:] != (1, 1, 1, 1):
+            return None
+        if not len(weights) == len(biases) == membership.shape[1]:
+            return None
+        return cls(weights[:, :, 0, 0], biases, membership[:, :, 0, 0])
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.weights.shape[1], len(self.membership)
+
+    def graph(self) -> onnx.GraphProto:
+        constants = {
+            "weights": self.weights[:, :, None, None].astype(np.float32),
+            "biases": self.biases.astype(np.float32),
+            "membership": self.membership[:, :, None, None].astype(np.float32),
+        }
+        return image_graph(_NODES, constants, bands=self.shape[0], classes=self.shape[1])
+
+    @cached_property
+    def _packed(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        return simd.pack_matrix(self.weights), self.biases.astype(np.float32), simd.pack_matrix(self.membership)
+
+    def probabilities(self, lines: np.ndarray) -> np.ndarray:
+        result = np.empty((lines.shape[0], self.shape[1], lines.shape[2]), np.float32)
+        _run_linear(lines, *self._packed, result)
+        return result
+
+
+@parallel_kernel
+def _run_linear(
+    threads: int,
+    tickets: np.ndarray,
+    lines: np.ndarray,
+    weights: np.ndarray,
+    biases: np.ndarray,
+    membership: np.ndarray,
+    result: np.ndarray,
+) -> None:
+    rows, bands, columns = lines.shape
+    components, classes = len(biases), result.shape[1]
+    for _ in prange(threads):
+        spectra, scores, sums = simd.new_tile(bands), simd.new_tile(components), simd.new_tile(classes)
+        for row in shared_range(tickets, rows):
+            for column in range(0, columns, LANES):
+                simd.load_tile(lines, row, column, spectra)
+                simd.matrix_product(weights, spectra, scores)
+                best = simd.splat(-np.inf)
+                for component in range(components):
+                    score = simd.load(scores, (component,)) + biases[component]
+                    simd.store(scores, (component,), score)
+                    best = simd.maximum(best, score)
+                total = simd.splat(0.0)
+                for component in range(components):
+                    share = simd.exp(simd.load(scores, (component,)) - best)
+                    simd.store(scores, (component,), share)
+                    total += share
+                simd.matrix_product(membership, scores, sums)
+                scale = 1.0 / total
+                for label in range(classes):
+                    simd.store(result, (row, label, column), simd.load(sums, (label,)) * scale)

@@ -1,0 +1,66 @@
+"""ONNX files with their description in the metadata: how they are put together and checked."""
+
+import json
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import onnx
+from onnx import helper, numpy_helper
+from pydantic import BaseModel
+
+from ..core.errors import InputError
+from ..core.files import check_version
+
+MAX_MODEL_BYTES = 2**30
+INPUT, OUTPUT = "cube", "probabilities"
+OPSET, ML_OPSET, IR_VERSION = 18, 3, 9  # Pinned: onnx's defaults run ahead of ONNX Runtime.
+
+
+def image_graph(
+    nodes: Sequence[onnx.NodeProto], constants: dict[str, np.ndarray], *, bands: int, classes: int
+) -> onnx.GraphProto:
+    """A graph from a cube of any size to its probabilities."""
+
+    def image(name: str, channels: int) -> onnx.ValueInfoProto:
+        return helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, [1, channels, "rows", "columns"])
+
+    tensors = [numpy_helper.from_array(value, name) for name, value in constants.items()]
+    return helper.make_graph(nodes, "cortimap", [image(INPUT, bands)], [image(OUTPUT, classes)], tensors)
+
+
+def constants_of(graph: onnx.GraphProto) -> dict[str, np.ndarray]:
+    return {tensor.name: numpy_helper.to_array(tensor) for tensor in graph.initializer}
+
+
+def serialise(graph: onnx.GraphProto, card: BaseModel) -> bytes:
+    opsets = [helper.make_opsetid("", OPSET), helper.make_opsetid("ai.onnx.ml", ML_OPSET)]
+    model = helper.make_model(graph, opset_imports=opsets, ir_version=IR_VERSION, producer_name="cortimap")
+    fields = card.model_dump(mode="json")
+    helper.set_model_props(model, {key: json.dumps(value) for key, value in fields.items()})
+    return model.SerializeToString()
+
+
+def parse(content: bytes, keys: Sequence[str], newest: int) -> tuple[onnx.GraphProto, dict[str, Any]]:
+    """The graph, and those of the metadata `keys` that the file has."""
+    model = onnx.load_model_from_string(content)
+    fields = {entry.key: json.loads(entry.value) for entry in model.metadata_props if entry.key in keys}
+    if "format_version" not in fields:
+        raise InputError("has no cortimap metadata; it is cut off, or was not made by cortimap")
+    check_version(fields["format_version"], newest)
+    _refuse_external_data(model)
+    return model.graph, fields
+
+
+def _refuse_external_data(message: Any) -> None:
+    """A tensor anywhere in the file could otherwise make the runtime read some other file."""
+    if isinstance(message, onnx.TensorProto) and (message.external_data or message.data_location):
+        raise InputError(f"keeps the tensor {message.name!r} in another file; expected one self-contained file")
+    for field in message.DESCRIPTOR.fields:
+        if field.message_type is None:
+            continue
+        if field.is_repeated:
+            for child in getattr(message, field.name):
+                _refuse_external_data(child)
+        elif message.HasField(field.name):
+            _refuse_external_data(getattr(message, field.name))

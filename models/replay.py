@@ -1,0 +1,108 @@
+"""Recomputing a recording's maps, and comparing them with what was shown."""
+
+from collections import Counter
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..camera.recording import Recording
+from ..camera.recording_format import CalibrationNames, MapHeader
+from ..core.errors import InputError, reading, validated
+from ..core.files import content_id
+from ..core.tissue import label_names
+from .mapping import Display, Setup, TissueMap, map_image
+from .model import Model
+
+
+def attachment_name(model: Model) -> str:
+    return f"models/{model.id}.onnx"
+
+
+def recorded_model(recording: Recording, name: str) -> Model:
+    content = recording.attachment(name)
+    with reading(recording.path, "recording"):
+        if name != f"models/{content_id(content)}.onnx":
+            raise InputError(f"its model {name} is damaged")
+        return Model(content, "recorded")
+
+
+class Recomputed(NamedTuple):
+    header: MapHeader
+    recorded: np.ndarray
+    recorded_classes: dict[int, str]
+    map: TissueMap | None  # None if a frame that it rests on was lost.
+
+
+def recompute(recording: Recording, model: Model | None = None) -> Iterator[Recomputed]:
+    """Each recorded map, again: under its own model, or under `model`."""
+    original = lru_cache(2)(lambda name: recorded_model(recording, name))
+
+    @lru_cache(2)
+    def setup(name: str, calibration: CalibrationNames) -> Setup:
+        return Setup(model or original(name), recording.calibration(calibration))
+
+    def read(place: int) -> tuple[MapHeader, np.ndarray, np.ndarray | None]:
+        header, labels = recording.map(place)
+        frame_place = recording.place_of(header.frame)
+        return header, labels, None if frame_place is None else recording.frame(frame_place)[1]
+
+    last_frame, memory = None, None
+    with ThreadPoolExecutor(1) as reader:  # One frame ahead.
+        coming = reader.submit(read, 0) if recording.map_count else None
+        for place in range(recording.map_count):
+            assert coming is not None
+            header, labels, pixels = coming.result()
+            coming = reader.submit(read, place + 1) if place + 1 < recording.map_count else None
+            result = None
+            if pixels is not None and header.previous in (None, last_frame):
+                display = validated(Display, header.display)
+                result = map_image(setup(header.model, header.calibration), pixels, display, None if header.previous is None else memory)
+                last_frame, memory = header.frame, result.memory
+            yield Recomputed(header, labels, original(header.model).card.classes, result)
+
+
+class Comparison:
+    """How the recomputed maps differ from the recorded ones. Its memory hardly grows with their number."""
+
+    def __init__(self) -> None:
+        self.frames = self.unverifiable = self.pixels = 0
+        self.differing: list[tuple[int, int]] = []  # Frame number and pixels.
+        self.changes: Counter[str] = Counter()
+        self.where: np.ndarray | None = None  # Per pixel, in how many frames it differs.
+        self.worst: Recomputed | None = None
+        self._worst_count = 0
+
+    def add(self, item: Recomputed) -> None:
+        if item.map is None:
+            self.unverifiable += 1
+            return
+        self.frames += 1
+        self.pixels += item.recorded.size
+        differs = item.map.labels != item.recorded
+        if not (count := int(np.count_nonzero(differs))):
+            return
+        self.differing.append((item.header.frame, count))
+        if count > self._worst_count:
+            self.worst, self._worst_count = item, count
+        if self.where is None or self.where.shape != differs.shape:
+            self.where = np.zeros(differs.shape, np.int64)
+        self.where += differs
+        before, after = label_names(item.map.classes | item.recorded_classes), label_names(item.map.classes)
+        pairs = np.bincount(item.recorded[differs].astype(np.uint16) << 8 | item.map.labels[differs])
+        for pair in np.flatnonzero(pairs).tolist():
+            self.changes[f"{before.get(pair >> 8, pair >> 8)} to {after[pair & 255]}"] += int(pairs[pair])
+
+    def to_json(self) -> dict[str, Any]:
+        pixels = sum(count for _, count in self.differing)
+        return {
+            "frames": self.frames,
+            "frames_differing": len(self.differing),
+            "frames_unverifiable": self.unverifiable,
+            "pixels_differing": pixels,
+            "share_differing": pixels / max(self.pixels, 1),
+            "changes": dict(self.changes.most_common()),
+            "differing": [{"frame": frame, "pixels": count} for frame, count in self.differing],
+        }

@@ -1,0 +1,50 @@
+"""The metadata that decides which pixels stay undecided, and what teaching needs."""
+
+from pydantic import BaseModel, Field, FiniteFloat
+
+Spectrum = list[FiniteFloat]
+
+
+class Familiarity(BaseModel):
+    """Which spectra are like some trained tissue. See `familiarity.distances`."""
+
+    axes: list[Spectrum]
+    spreads: list[FiniteFloat]
+    other_spread: FiniteFloat
+    centres: list[Spectrum] = Field(min_length=1)
+    limit: FiniteFloat
+
+
+class Likeness(BaseModel):
+    """Which places are like the healthy tissue that was pointed at. See `likeness.distances`."""
+
+    whitening: list[Spectrum]
+    centre: Spectrum
+    limit: FiniteFloat
+
+
+class Rules(BaseModel):
+    familiarity: Familiarity | None = None
+    healthy_from: FiniteFloat | None = Field(
+        default=None, description="The share of healthy in healthy + tumour from which healthy is shown. Null: never."
+    )
+    likeness: Likeness | None = None
+
+
+class TissueStatistics(BaseModel):
+    """Of the training pixels, by label."""
+
+    means: dict[int, Spectrum]
+    spreads: dict[int, Spectrum]
+    covariance: list[Spectrum] = Field(description="Within one tissue of one capture.")
+    likeness_limit: FiniteFloat | None = Field(
+        default=None, description="How near to pointed-at healthy tissue the training patients' tumours came."
+    )
+
+
+class TeachingPoint(BaseModel):
+    row: int
+    column: int
+    tissue: str
+    frame: int | None = None
+    warning: str | None = None

@@ -1,0 +1,87 @@
+"""A map and a model in words, the same in files and over HTTP."""
+
+from typing import Self
+
+import numpy as np
+from pydantic import BaseModel, Field
+
+from ..core.tissue import UNDECIDED, label_names
+from .card import Accuracy, Provenance
+from .mapping import Display, Setup, TissueMap, healthy_rule
+from .model import Model
+
+
+class ModelSummary(BaseModel):
+    id: str
+    name: str
+    kind: str
+    engine: str
+    classes: dict[int, str]
+    bands: int
+    wavelengths_nm: list[float] | None
+    taught: bool
+    shows_healthy: bool = Field(description="False if the model has not earned the right to, or has no such class.")
+    accuracy: Accuracy | None
+    provenance: Provenance
+
+    @classmethod
+    def of(cls, model: Model) -> Self:
+        card = model.card
+        rule = healthy_rule(card.classes, card.rules.healthy_from)
+        return cls(
+            id=model.id,
+            name=model.name,
+            engine=model.engine.name,
+            taught=model.taught,
+            shows_healthy=rule.healthy >= 0 and card.rules.healthy_from is not None,
+            **{name: getattr(card, name) for name in ("kind", "classes", "bands", "wavelengths_nm", "accuracy", "provenance")},
+        )
+
+
+class MapSummary(BaseModel):
+    rows: int
+    columns: int
+    classes: dict[int, str] = Field(description="The name of each label value.")
+    shares: dict[str, float] = Field(description="Of all pixels.")
+    undecided_between: dict[str, float] = Field(description="The undecided share, by its two likeliest tissues.")
+    display: Display
+    model: str
+    calibration: str | None = Field(description="The identity of the sensor and references; null for a cube.")
+    simulated: bool
+    notes: list[str]
+
+    @classmethod
+    def of(cls, tissue_map: TissueMap, setup: Setup, display: Display, *, from_frame: bool = True) -> Self:
+        calibration, model = setup.calibration if from_frame else None, setup.model
+        notes = []
+        if tissue_map.cube.wavelengths is None:
+            notes.append("the cube has no wavelengths; its bands were taken to be the model's")
+        if model.card.provenance.simulated:
+            notes.append("the model was trained on simulated data")
+        rule = healthy_rule(model.card.classes, model.card.rules.healthy_from)
+        if not display.plain and rule.shown_from == np.inf and rule.healthy >= 0:
+            notes.append("healthy tissue is undecided: the model has not earned it on unseen patients; teach it")
+        return cls(
+            rows=tissue_map.cube.shape[0],
+            columns=tissue_map.cube.shape[1],
+            classes=label_names(tissue_map.classes),
+            shares=tissue_map.shares,
+            undecided_between=_undecided_between(tissue_map),
+            display=display,
+            model=model.id,
+            calibration=calibration.id if calibration else None,
+            simulated=model.card.provenance.simulated or bool(calibration and calibration.white.conditions.simulated),
+            notes=notes,
+        )
+
+
+def _undecided_between(tissue_map: TissueMap) -> dict[str, float]:
+    first, second = tissue_map.planes[1:3]
+    pairs = np.minimum(first, second).astype(np.uint16) << 8 | np.maximum(first, second)
+    counts = np.bincount(pairs[tissue_map.labels == UNDECIDED])
+    return {
+        " or ".join(tissue_map.classes[label] for label in divmod(pair, 256)) if pair else "unlike any trained tissue": (
+            counts[pair] / first.size
+        )
+        for pair in np.flatnonzero(counts).tolist()
+    }

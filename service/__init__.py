@@ -1,0 +1,1 @@
+"""The live pipeline and its HTTP and WebSocket interfaces."""

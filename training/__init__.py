@@ -1,0 +1,1 @@
+"""Labelled data in, models and reports out."""

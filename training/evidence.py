@@ -1,0 +1,91 @@
+"""The rules that a model earns on patients that it was not trained on."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from ..core.tissue import UNLABELLED, find_label
+from ..models import familiarity
+from ..models.card import Accuracy
+from ..models.mapping import Setup, channels, map_image
+from ..models.model import Model
+from ..models.rules import Familiarity, Rules
+from .cohort import Capture, Cohort
+from .metrics import mean_metrics
+from .scoring import both_maps, summed, tally_map
+
+MIN_PATIENTS = 2
+MEAN_TUMOUR_SHOWN_HEALTHY = 0.025
+WORST_TUMOUR_SHOWN_HEALTHY = 0.10
+MIN_HEALTHY_KEPT = 0.5
+_THRESHOLDS = 1 - np.geomspace(0.3, 0.002, 60)
+_FAMILIAR_SHARE = 0.97
+_FAMILIAR_MARGIN = 1.2
+
+
+class Trial(NamedTuple):
+    """A model without rules, its familiarity without a limit, and captures of patients that it never saw."""
+
+    model: Model
+    familiarity: Familiarity
+    held_out: list[Capture]
+
+
+def familiarity_limit(trials: Sequence[Trial], cohort: Cohort, own: Familiarity) -> float:
+    """Wide enough for nearly all the tissue of nearly all new patients, and of the training ones."""
+
+    def reach(rule: Familiarity, capture: Capture) -> float:
+        cube, labels = capture.load()
+        return float(np.quantile(familiarity.distances(cube.lines, rule)[labels != UNLABELLED], _FAMILIAR_SHARE))
+
+    seen = [reach(own, capture) for capture in cohort.captures]
+    unseen = [reach(trial.familiarity, capture) for trial in trials for capture in trial.held_out]
+    limits = [np.quantile(seen, 0.9) * (1 if unseen else 2), np.quantile(unseen or [0], 0.9)]
+    return _FAMILIAR_MARGIN * float(max(limits))
+
+
+def healthy_threshold(trials: Sequence[Trial], classes: dict[int, str]) -> float | None:
+    """The lowest threshold that shows next to no held-out tumour as healthy; None if little healthy is left.
+
+    A threshold that hides most healthy tissue has not shown that the model can tell the two apart.
+    """
+    healthy, tumour = find_label("healthy", classes), find_label("tumour", classes)
+    if healthy is None or tumour is None:
+        return None
+    passed = {healthy: defaultdict(list), tumour: defaultdict(list)}
+    for model, _, held_out in trials:
+        healthy_channel, tumour_channel = channels(model.card.classes, "healthy", "tumour")
+        if min(healthy_channel, tumour_channel) < 0:
+            continue
+        for capture in held_out:
+            cube, labels = capture.load()
+            shown = map_image(Setup(model), cube)
+            for label, patients in passed.items():
+                claimed = shown.probabilities.swapaxes(1, 2)[(labels == label) & (shown.planes[1] == healthy)]
+                share = np.sort(claimed[:, healthy_channel] / claimed[:, [healthy_channel, tumour_channel]].sum(axis=1))
+                if count := np.count_nonzero(labels == label):
+                    patients[capture.patient].append([count, *(len(share) - np.searchsorted(share, _THRESHOLDS))])
+    if min(map(len, passed.values())) < MIN_PATIENTS:
+        return None
+    kept, painted = (np.array([np.sum(rows, axis=0) for rows in passed[label].values()]) for label in (healthy, tumour))
+    kept, painted = kept[:, 1:] / kept[:, :1], painted[:, 1:] / painted[:, :1]
+    safe = (painted.mean(axis=0) <= MEAN_TUMOUR_SHOWN_HEALTHY) & (painted.max(axis=0) <= WORST_TUMOUR_SHOWN_HEALTHY)
+    earned = _THRESHOLDS[safe & (kept.mean(axis=0) >= MIN_HEALTHY_KEPT)]
+    return float(earned[0]) if earned.size else None
+
+
+def measured_accuracy(trials: Sequence[Trial], rules: Rules, classes: dict[int, str]) -> Accuracy | None:
+    shown, plain = [], []
+    for model, own_familiarity, held_out in trials:
+        limit = rules.familiarity.limit if rules.familiarity else np.inf
+        ruled = model.with_card(rules=rules.model_copy(update={"familiarity": own_familiarity.model_copy(update={"limit": limit})}))
+        for capture in held_out:
+            labelled = capture.load()
+            for tallies, tissue_map in zip((shown, plain), both_maps(ruled, labelled), strict=True):
+                tallies.append((capture.patient, tally_map(classes, tissue_map, labelled.labels)))
+    if not shown:
+        return None
+    shown, plain = ([tally.metrics() for tally in summed(tallies).values()] for tallies in (shown, plain))
+    return Accuracy(patients=len(shown), shown=mean_metrics(shown), plain=mean_metrics(plain))

@@ -1,0 +1,134 @@
+"""The paper's metrics (section 2.6) and ours, within a patient first and then across patients.
+
+An undecided sample counts as wrong. A metric about a class that a patient lacks is None, and is left out.
+"""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from scipy import stats
+
+from ..core.tissue import UNDECIDED, find_label
+
+Metrics = dict[str, float | None]
+
+KEY_METRICS = ("overall_accuracy", "undecided", "macro_f1", "tumour_sensitivity", "tumour_specificity", "tumour_shown_healthy")
+_SCORE_BINS = 2000
+_LOGIT_RANGE = 25.0
+CONFIDENCE_BINS = 10
+
+
+@dataclass(frozen=True, eq=False)
+class Tally:
+    """Counts that add up over captures and folds, so that no per-pixel result is kept."""
+
+    classes: dict[int, str]
+    confusion: np.ndarray  # (true classes, shown classes + undecided)
+    scores: np.ndarray  # (classes, others or itself, bins of the class's probability)
+    reliability: np.ndarray  # (bins of confidence, count or right or summed confidence)
+
+    @classmethod
+    def of(
+        cls, classes: dict[int, str], truth: np.ndarray, shown: np.ndarray, probabilities: Mapping[int, np.ndarray]
+    ) -> Self:
+        """`truth` and `shown` are labels. `probabilities` has an entry for each class that the model knows."""
+        count = len(classes)
+        place = np.full(UNDECIDED + 1, count)
+        place[list(classes)] = np.arange(count)
+        rows = place[truth]
+        confusion = np.bincount(rows * (count + 1) + place[shown], minlength=count * (count + 1))
+        table = np.stack([probabilities.get(label, np.zeros(len(truth))) for label in classes]).astype(np.float64)
+        # Bins even in log-odds keep the order of probabilities near 0 and 1.
+        odds = np.log(table + np.exp(-_LOGIT_RANGE)) - np.log(np.maximum(1 - table, 0) + np.exp(-_LOGIT_RANGE))
+        bins = np.clip((odds / _LOGIT_RANGE + 1) / 2 * _SCORE_BINS, 0, _SCORE_BINS - 1).astype(int)
+        scores = [np.bincount((rows == n) * _SCORE_BINS + bins[n], minlength=2 * _SCORE_BINS) for n in range(count)]
+        confidence = table.max(axis=0)
+        level = np.minimum(confidence * CONFIDENCE_BINS, CONFIDENCE_BINS - 1).astype(int)
+        sums = [np.bincount(level, w, CONFIDENCE_BINS) for w in (None, table.argmax(axis=0) == rows, confidence)]
+        return cls(classes, confusion.reshape(count, -1), np.reshape(scores, (count, 2, -1)), np.stack(sums, axis=1))
+
+    def __add__(self, other: "Tally") -> "Tally":
+        return Tally(
+            self.classes, self.confusion + other.confusion, self.scores + other.scores, self.reliability + other.reliability
+        )
+
+    def roc(self, place: int) -> tuple[np.ndarray, np.ndarray] | None:
+        """False and true positive rates of one class against the rest."""
+        passed = np.pad(self.scores[place, :, ::-1], ((0, 0), (1, 0))).cumsum(axis=1)
+        return (passed[0] / passed[0, -1], passed[1] / passed[1, -1]) if passed[:, -1].all() else None
+
+    def metrics(self, *, bands: int | None = None) -> Metrics:
+        confusion, total = self.confusion, self.confusion.sum()
+        right, present, claimed = confusion.diagonal(), confusion.sum(axis=1), confusion.sum(axis=0)[:-1]
+        false_alarms, misses = claimed - right, present - right
+        rejections = total - present - false_alarms
+        curves = [self.roc(place) for place in range(len(right))]
+        by_class = {
+            "accuracy": _ratios(right + rejections, np.full(len(right), total)),  # Equation 6.
+            "sensitivity": _ratios(right, present),  # Equation 7.
+            "specificity": _ratios(rejections, rejections + false_alarms),  # Equation 8.
+            "error": _ratios(false_alarms + misses, np.full(len(right), total)),  # Equation 9.
+            "f1": _ratios(2 * right, present + claimed),
+            "auc": [None if curve is None else float(np.trapezoid(curve[1], curve[0])) for curve in curves],
+        }
+        by_class = {name: [v if n else None for v, n in zip(values, present, strict=True)] for name, values in by_class.items()}
+        result: Metrics = {
+            "overall_accuracy": _ratio(right.sum(), total),  # Equation 5.
+            "undecided": _ratio(confusion[:, -1].sum(), total),
+            "decided_accuracy": _ratio(right.sum(), claimed.sum()),
+            "balanced_accuracy": mean_of(by_class["sensitivity"]),
+            "macro_f1": mean_of(by_class["f1"]),
+            "auc": mean_of(by_class["auc"]),
+            "calibration_error": _ratio(np.abs(self.reliability[:, 1] - self.reliability[:, 2]).sum(), total),
+        }
+        if bands:
+            result["accuracy_per_band"] = _ratio(right.sum(), total * bands)
+        for place, name in enumerate(self.classes.values()):
+            result |= {f"{name}_{metric}": values[place] for metric, values in by_class.items()}
+        return result | self._brain_metrics()
+
+    def _brain_metrics(self) -> Metrics:
+        def places(*names: str) -> list[int]:
+            labels = (find_label(name, self.classes) for name in names)
+            return [list(self.classes).index(label) for label in labels if label is not None]
+
+        result: Metrics = {}
+        if tumour := places("tumour"):
+            row = self.confusion[tumour[0]]
+            result["tumour_shown_healthy"] = _ratio(row[places("healthy")].sum(), row.sum())
+        if len(vessels := places("venous", "arterial")) == 2:
+            among, present = self.confusion[np.ix_(vessels, vessels)], self.confusion[vessels].sum()
+            result["blood_sensitivity"] = _ratio(among.trace(), present)  # Equation 10.
+            result["merged_blood_sensitivity"] = _ratio(among.sum(), present)
+            merged_right = self.confusion.trace() + among.sum() - among.trace()
+            result["merged_blood_overall_accuracy"] = _ratio(merged_right, self.confusion.sum())
+        return result
+
+
+def _ratio(part: float, whole: float) -> float | None:
+    return float(part / whole) if whole else None
+
+
+def _ratios(parts: np.ndarray, wholes: np.ndarray) -> list[float | None]:
+    return [_ratio(part, whole) for part, whole in zip(parts, wholes, strict=True)]
+
+
+def mean_of(values: Iterable[float | None]) -> float | None:
+    known = [value for value in values if value is not None]
+    return float(np.mean(known)) if known else None
+
+
+def mean_metrics(each: Sequence[Metrics]) -> Metrics:
+    return {name: mean_of(metrics[name] for metrics in each) for name in each[0]}
+
+
+def confidence_intervals(each: Sequence[Metrics]) -> dict[str, tuple[float, float] | None]:
+    """Student's 95% interval of the mean over patients, cut to 0–1. None for fewer than two."""
+    intervals: dict[str, tuple[float, float] | None] = dict.fromkeys(each[0])
+    for name in intervals:
+        if len(values := np.array([m[name] for m in each if m[name] is not None])) > 1:
+            half = stats.t.ppf(0.975, len(values) - 1) * values.std(ddof=1) / np.sqrt(len(values))
+            intervals[name] = max(float(values.mean() - half), 0.0), min(float(values.mean() + half), 1.0)
+    return intervals

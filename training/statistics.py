@@ -1,0 +1,63 @@
+"""What a model remembers about its training tissue: for the familiarity rule, teaching and the console."""
+
+from collections import defaultdict
+
+import numpy as np
+
+from ..core.tissue import find_label
+from ..models import familiarity, likeness
+from ..models.rules import Familiarity, TeachingPoint, TissueStatistics
+from ..models.teaching import Picture
+from .cohort import Cohort, Labelled
+
+_LIKENESS_CAPTURES = 12
+_LIKENESS_DRAWS = 8
+_LIKENESS_POINTS = 3
+_TUMOUR_ADMITTED = 0.05
+
+
+def tissue_statistics(cohort: Cohort) -> tuple[TissueStatistics, Familiarity]:
+    """Each capture weighs the same, however many pixels were labelled in it."""
+    means, variances, covariances, parts = defaultdict(list), defaultdict(list), [], []
+    for capture in cohort.captures:
+        labelled = capture.load()
+        spectra, truth = labelled.spectra.astype(np.float64), labelled.truth
+        for label in np.unique(truth).tolist():
+            own = spectra[truth == label]
+            means[label].append(own.mean(axis=0))
+            variances[label].append(own.var(axis=0))
+            spectra[truth == label] -= means[label][-1]
+            parts.append((label, means[label][-1], len(own) / len(truth)))
+        covariances.append(spectra.T @ spectra / len(spectra))
+    centres = {label: np.mean(means[label], axis=0) for label in sorted(means)}
+    within = np.mean(covariances, axis=0) + 1e-9 * np.eye(cohort.bands)
+    between = sum(share * np.outer(mean - centres[label], mean - centres[label]) for label, mean, share in parts)
+    statistics = TissueStatistics(
+        means={label: centre.tolist() for label, centre in centres.items()},
+        spreads={label: np.sqrt(np.mean(variances[label], 0) + np.var(means[label], 0)).tolist() for label in centres},
+        covariance=within.tolist(),
+    )
+    return statistics, familiarity.describe(within + between / len(cohort.captures), np.array(list(centres.values())))
+
+
+def likeness_limit(cohort: Cohort, statistics: TissueStatistics, seed: int) -> float | None:
+    """Point at healthy tissue in each training capture, and see how near its tumour comes. The nearest counts."""
+    healthy, tumour = find_label("healthy", cohort.classes), find_label("tumour", cohort.classes)
+    if healthy is None or tumour is None or not cohort.spatial:
+        return None
+    random, metric = np.random.default_rng(seed), likeness.whitening(np.array(statistics.covariance))
+    usable = [c for c in cohort.captures if c.counts is not None and c.counts[healthy] and c.counts[tumour]]
+    chosen = random.permutation(len(usable))[:_LIKENESS_CAPTURES]
+    limits = [_nearest_tumour(usable[number].load(), healthy, tumour, metric, random) for number in chosen]
+    return min(limits, default=None)
+
+
+def _nearest_tumour(labelled: Labelled, healthy: int, tumour: int, metric: np.ndarray, random: np.random.Generator) -> float:
+    picture, cortex = Picture(labelled.cube), np.isin(labelled.labels, (healthy, tumour)).astype(np.float32)
+    places, found = np.argwhere(labelled.labels == healthy), []
+    for _ in range(_LIKENESS_DRAWS):
+        points = [TeachingPoint(row=y, column=x, tissue="healthy") for y, x in random.choice(places, _LIKENESS_POINTS)]
+        centre = np.mean([picture.lesson(point, metric).spectra.mean(axis=0) for point in points], axis=0)
+        rule = likeness.describe(picture.spectra, picture.local, centre, 0)
+        found.append(likeness.distances(labelled.cube.lines, cortex, rule)[labelled.labels == tumour])
+    return float(np.nanquantile(found, _TUMOUR_ADMITTED))
