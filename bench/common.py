@@ -13,11 +13,15 @@ def print_table(title: str, header: Sequence[str], rows: Sequence[Sequence[objec
     """In Markdown, ready for the docs."""
     print(f"\n{title}\n")
     for row in (header, ["---"] * len(header), *rows):
-        cells = ("–" if cell is None else f"{cell:.3f}" if isinstance(cell, float) else str(cell) for cell in row)
+        cells = (
+            "–" if cell is None else f"{cell:.3f}" if isinstance(cell, float) else str(cell) for cell in row
+        )
         print(f"| {' | '.join(cells)} |", flush=True)
 
 
-def race(contenders: Mapping[str, Callable[[], object]], *, seconds: float = 0.3, rounds: int = 5) -> dict[str, float]:
+def race(
+    contenders: Mapping[str, Callable[[], object]], *, seconds: float = 0.3, rounds: int = 5
+) -> dict[str, float]:
     """Median milliseconds. The contenders take turns, so that a busy spell of the machine hits them all."""
     times: dict[str, list[float]] = {name: [] for name in contenders}
     for work in contenders.values():

@@ -22,12 +22,16 @@ CHANGES: dict[str, dict[str, float]] = {
 }
 
 
-def raises_alarm(scene: Scene, calibration: Calibration, change: dict[str, float], motion: str, seed: int) -> bool:
+def raises_alarm(
+    scene: Scene, calibration: Calibration, change: dict[str, float], motion: str, seed: int
+) -> bool:
     random, watch = np.random.default_rng(seed), LightWatch()
     usual = {name: getattr(scene, name) for name in change}
     for check in range(2 * CHECKS):
         vars(scene).update(change if check >= CHECKS else usual)
-        frame = scene.render(check / 2, None if motion == "breathing" else tuple(random.uniform(-MARGIN, MARGIN, 2)))
+        frame = scene.render(
+            check / 2, None if motion == "breathing" else tuple(random.uniform(-MARGIN, MARGIN, 2))
+        )
         if motion == "moving, with gauze" and check % 3:
             top, left = random.integers(0, 500), random.integers(0, 1100)
             gauze = np.s_[top : top + 580, left : left + 940]  # A quarter of the view.
@@ -46,7 +50,11 @@ def main() -> None:
         for name, change in CHANGES.items():
             for motion in motions:
                 alarms[name][motion] += raises_alarm(scene, calibration, change, motion, seed)
-    print_table(f"Alarms among {len(PATIENTS)} patients", ["Change", *motions], [[n, *row.values()] for n, row in alarms.items()])
+    print_table(
+        f"Alarms among {len(PATIENTS)} patients",
+        ["Change", *motions],
+        [[n, *row.values()] for n, row in alarms.items()],
+    )
 
 
 if __name__ == "__main__":

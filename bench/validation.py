@@ -26,11 +26,19 @@ def score(cohort: Cohort, recipe: Recipe, protocol: Protocol, splits: int | None
     result = evaluate(cohort, [recipe], protocol, splits=splits).results[recipe.kind]
     plain, shown = (result.summary(variant, cohort.bands)["mean"] for variant in (PLAIN, SHOWN))
     name = f"{recipe.kind}, {recipe.steps} steps" if recipe.steps else recipe.kind
-    return [name, *(plain.get(metric) for metric in KEY_METRICS), *(shown.get(metric) for metric in KEY_METRICS)]
+    return [
+        name,
+        *(plain.get(metric) for metric in KEY_METRICS),
+        *(shown.get(metric) for metric in KEY_METRICS),
+    ]
 
 
 def show(title: str, rows: list[list[object]]) -> None:
-    print_table(title, ["Model", *(f"{variant} {metric}" for variant in (PLAIN, SHOWN) for metric in KEY_METRICS)], rows)
+    print_table(
+        title,
+        ["Model", *(f"{variant} {metric}" for variant in (PLAIN, SHOWN) for metric in KEY_METRICS)],
+        rows,
+    )
 
 
 def indian_pines() -> Cohort:
@@ -49,17 +57,29 @@ def indian_pines() -> Cohort:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("part", choices=[*(protocol.value for protocol in Protocol if protocol != Protocol.TAUGHT), "indian-pines"])
-    parser.add_argument("--cnn3d", type=Path, metavar="CHECKPOINTS", help="compare all kinds on the first split")
+    parser.add_argument(
+        "part",
+        choices=[*(protocol.value for protocol in Protocol if protocol != Protocol.TAUGHT), "indian-pines"],
+    )
+    parser.add_argument(
+        "--cnn3d", type=Path, metavar="CHECKPOINTS", help="compare all kinds on the first split"
+    )
     arguments = parser.parse_args()
     pines = arguments.part == "indian-pines"
     cohort = indian_pines() if pines else read_cohort([DATA / "brain"])
     protocol = Protocol.UNSEEN_PATIENT if pines else Protocol(arguments.part)
     if not arguments.cnn3d:
-        show(arguments.part, [score(cohort, Recipe(kind, tune=protocol in PAPER_STEPS), protocol) for kind in FAST_KINDS])
+        show(
+            arguments.part,
+            [score(cohort, Recipe(kind, tune=protocol in PAPER_STEPS), protocol) for kind in FAST_KINDS],
+        )
         return
     paper = Recipe(Kind.CNN3D, checkpoints=arguments.cnn3d)
-    recipes = [paper, replace(paper, steps=PAPER_STEPS.get(protocol, 64)), *(Recipe(kind, folds=0) for kind in FAST_KINDS)]
+    recipes = [
+        paper,
+        replace(paper, steps=PAPER_STEPS.get(protocol, 64)),
+        *(Recipe(kind, folds=0) for kind in FAST_KINDS),
+    ]
     show(f"{arguments.part}, first split", [score(cohort, recipe, protocol, 1) for recipe in recipes])
 
 

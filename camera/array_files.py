@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, BinaryIO
 
+import imagecodecs
 import numpy as np
 import tifffile
 from PIL import Image
@@ -72,7 +73,10 @@ def read_png(file: File, limit: int = MAX_ARRAY_VALUES) -> np.ndarray:
     """Palette images give their indices, which is what label maps mean by them."""
     with file.open("rb") as stream, Image.open(stream, formats=["PNG"]) as image:
         check_array_size((image.height, image.width, len(image.getbands())), limit)
-        return np.array(image)
+        if image.mode == "P":
+            return np.array(image)
+        stream.seek(0)
+        return imagecodecs.png_decode(stream.read())  # Pillow would cut 16-bit colour to 8 bits.
 
 
 def read_npy(file: File, limit: int = MAX_ARRAY_VALUES) -> np.ndarray:
@@ -107,7 +111,9 @@ def _open_mat73(stream: BinaryIO) -> Iterator[dict[str, Any] | None]:
 
     with h5py.File(stream) as hdf:
         # Links, external storage and virtual datasets could reach other files.
-        items: Any = {name: hdf[name] for name in hdf if isinstance(hdf.get(name, getlink=True), h5py.HardLink)}
+        items: Any = {
+            name: hdf[name] for name in hdf if isinstance(hdf.get(name, getlink=True), h5py.HardLink)
+        }
         yield {
             name: item
             for name, item in items.items()

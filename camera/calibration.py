@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from ..core.errors import InputError, naming, reading, size_text
+from ..core.errors import InputError, naming, size_text
 from ..core.files import content_id
 from ..core.parallel import read_only
 from ..core.simd import pack_matrix
@@ -64,20 +64,28 @@ class Calibration:
         """The same calibration giving a model's bands, at no cost: resampling folds into the matrix."""
         other = copy.copy(self)
         other.wavelengths = wavelengths
-        other._packed_matrix = pack_matrix(resampling_matrix(self.sensor.wavelengths, wavelengths) @ self._matrix)
+        other._packed_matrix = pack_matrix(
+            resampling_matrix(self.sensor.wavelengths, wavelengths) @ self._matrix
+        )
         return other
 
     def check_settings(self, settings: CameraSettings) -> None:
         for kind, reference in (("white", self.white), ("dark", self.dark)):
             if conflicts := reference.conditions.camera.conflicts(settings):
-                raise InputError(f"the {kind} reference was taken with {'; '.join(conflicts)}: take a new one")
+                raise InputError(
+                    f"the {kind} reference was taken with {'; '.join(conflicts)}: take a new one"
+                )
 
     def to_cube(self, frame: np.ndarray) -> Cube:
         white = self.white.pixels
         if frame.shape != white.shape:
-            raise InputError(f"the frame is {size_text(frame.shape)}; the references are {size_text(white.shape)}")
+            raise InputError(
+                f"the frame is {size_text(frame.shape)}; the references are {size_text(white.shape)}"
+            )
         if frame.dtype != white.dtype:
-            raise InputError(f"the frame has {_bits(frame)}-bit values; the references have {_bits(white)}-bit")
+            raise InputError(
+                f"the frame has {_bits(frame)}-bit values; the references have {_bits(white)}-bit"
+            )
         rows, columns = self.cube_shape
         lines = np.empty((rows, len(self.wavelengths), columns), np.float32)
         brightness, peaks = np.empty((rows, columns), np.float32), np.empty((rows, columns), np.uint16)
@@ -103,7 +111,9 @@ class Calibration:
         return Cube(lines, brightness, self.wavelengths)
 
 
-def check_reference(sensor: Sensor, reference: Reference, kind: ReferenceKind, *, dark_level: float = 0) -> None:
+def check_reference(
+    sensor: Sensor, reference: Reference, kind: ReferenceKind, *, dark_level: float = 0
+) -> None:
     """Refuse a white that is saturated or nearly black, and a dark that has seen light."""
     cells = _checked_cells(sensor, reference)[::2, ::2]
     full_scale = sensor.full_scale(cells.dtype)
@@ -123,7 +133,9 @@ def check_reference(sensor: Sensor, reference: Reference, kind: ReferenceKind, *
     raise InputError(f"{reference.name}: the {kind} reference {fault}")
 
 
-def suggest_exposure(sensor: Sensor, white: np.ndarray, exposure_us: float, dark_level: float) -> tuple[float, bool]:
+def suggest_exposure(
+    sensor: Sensor, white: np.ndarray, exposure_us: float, dark_level: float
+) -> tuple[float, bool]:
     """The exposure that puts the white target's brightest cells at 85%, and whether it is final.
 
     A saturated or black target only shows which way to go.
@@ -183,5 +195,7 @@ def _reflectance_matrix(sensor: Sensor, span: np.ndarray) -> np.ndarray:
     response = weighted.sum(axis=1, keepdims=True)
     if np.any(response <= 0):
         wavelength = sensor.wavelengths[response.argmin()]
-        raise InputError(f"{sensor.name}: the white reference gives no signal in the band at {wavelength:.0f} nm")
+        raise InputError(
+            f"{sensor.name}: the white reference gives no signal in the band at {wavelength:.0f} nm"
+        )
     return weighted / response

@@ -23,7 +23,9 @@ class Cube:
     spatial: bool = True  # False for a table of spectra, whose neighbours mean nothing.
 
     @classmethod
-    def from_spectra(cls, spectra: np.ndarray, wavelengths: np.ndarray | None, *, spatial: bool = True) -> Self:
+    def from_spectra(
+        cls, spectra: np.ndarray, wavelengths: np.ndarray | None, *, spatial: bool = True
+    ) -> Self:
         """Normalise (rows, columns, bands) values. Pixels that are all zero or not finite get no reading."""
         lines = np.array(spectra.transpose(0, 2, 1), np.float32, order="C")
         rms = np.sqrt(np.einsum("rbc,rbc->rc", lines, lines, dtype=np.float64) / lines.shape[1])

@@ -100,7 +100,9 @@ def read_envi(path: Path) -> StoredCube:
         raise InputError(f"has no data file beside it; expected {path.stem} or {path.stem}.raw")
     with warnings.catch_warnings(action="ignore"):  # It warns as it lower-cases the keys.
         header: dict[str, Any] = envi.read_envi_header(str(header_path))
-    if missing := [key for key in ("lines", "samples", "bands", "data type", "interleave") if key not in header]:
+    if missing := [
+        key for key in ("lines", "samples", "bands", "data type", "interleave") if key not in header
+    ]:
         raise InputError(f"the header lacks {', '.join(missing)}")
     # We map the data ourselves: spectral reads "Bip" as BSQ, and insists on a byte order.
     axes = {"bsq": "brc", "bil": "rbc", "bip": "rcb"}.get(header["interleave"].lower())
@@ -134,9 +136,13 @@ def write_cube(path: Path, cube: Cube, *, mat73: bool = False) -> None:
             write_whole(path, npy_bytes(values), durable=False)
         case ".tif" | ".tiff":
             with replacing(path) as scratch:
-                tifffile.imwrite(scratch, values, photometric="minisblack", planarconfig="contig", metadata=fields)
+                tifffile.imwrite(
+                    scratch, values, photometric="minisblack", planarconfig="contig", metadata=fields
+                )
         case ".mat":
-            variables = {"cube": values} | ({"wavelengths_nm": np.array([wavelengths])} if wavelengths else {})
+            variables = {"cube": values} | (
+                {"wavelengths_nm": np.array([wavelengths])} if wavelengths else {}
+            )
             with replacing(path) as scratch:
                 (_write_mat73 if mat73 else _write_mat5)(scratch, variables)
         case ".hdr":

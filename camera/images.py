@@ -41,7 +41,11 @@ def read_images(
             case "npy":
                 array = read_npy(file, limit)
                 is_cube = array.ndim == 3 and not _is_grey_picture(array)
-                yield sidecar_cube(file, array) if is_cube else as_frame(array if isinstance(file, Upload) else array.copy())
+                yield (
+                    sidecar_cube(file, array)
+                    if is_cube
+                    else as_frame(array if isinstance(file, Upload) else array.copy())
+                )
             case "mat":
                 yield read_mat_cube(file, limit)
             case _ if isinstance(file, Path) and envi_header(file):
@@ -120,6 +124,8 @@ def _read_headerless(file: File, shape: tuple[int, ...] | None) -> np.ndarray:
     with file.open("rb") as stream:
         size = stream.seek(0, 2)
         if size not in (count, 2 * count):
-            raise InputError(f"has {size:,} bytes and no header; {expected} of {count:,} or {2 * count:,} bytes")
+            raise InputError(
+                f"has {size:,} bytes and no header; {expected} of {count:,} or {2 * count:,} bytes"
+            )
         stream.seek(0)
         return as_frame(np.frombuffer(stream.read(), f"<u{size // count}").reshape(shape))

@@ -50,11 +50,25 @@ class LightWatch:
 
 def _cloud(cube: Cube) -> np.ndarray:
     """(samples, curves): the log-spectra of small blocks on a grid, scaled so that distances are RMS."""
-    corners = [np.linspace(0, max(size - _BLOCK, 0), count).astype(int) for size, count in zip(cube.shape, _GRID, strict=True)]
-    rows, columns = (np.minimum(start[:, None] + np.arange(_BLOCK), size - 1) for start, size in zip(corners, cube.shape, strict=True))
-    blocks = cube.spectra[rows[:, None, :, None], columns[None, :, None, :]].mean(axis=(2, 3)).reshape(-1, cube.bands)
+    corners = [
+        np.linspace(0, max(size - _BLOCK, 0), count).astype(int)
+        for size, count in zip(cube.shape, _GRID, strict=True)
+    ]
+    rows, columns = (
+        np.minimum(start[:, None] + np.arange(_BLOCK), size - 1)
+        for start, size in zip(corners, cube.shape, strict=True)
+    )
+    blocks = (
+        cube.spectra[rows[:, None, :, None], columns[None, :, None, :]]
+        .mean(axis=(2, 3))
+        .reshape(-1, cube.bands)
+    )
     ranks = np.arange(cube.bands) if cube.wavelengths is None else cube.wavelengths.argsort().argsort()
-    curves = np.cos(np.pi * np.outer(ranks + 0.5, np.arange(1, _CURVES + 1)) / cube.bands) * np.sqrt(2) / cube.bands
+    curves = (
+        np.cos(np.pi * np.outer(ranks + 0.5, np.arange(1, _CURVES + 1)) / cube.bands)
+        * np.sqrt(2)
+        / cube.bands
+    )
     return np.log(blocks[blocks.min(axis=1) > 0.02]) @ curves
 
 

@@ -9,8 +9,10 @@ from .sensor import Sensor
 
 _LEVELS = 1024
 _GAMMA = (255 * np.linspace(0, 1, _LEVELS) ** 0.8 + 0.5).astype(np.uint8)
-_CHANNEL_POSITIONS = np.array([0.04, 0.72, 0.42])  # Of red, green, blue in the range: arteries redden, veins go blue.
-_TINT = np.array([1.2, 0.9, 0.86], np.float32)  # Infrared sees tissue as nearly grey.
+_CHANNEL_POSITIONS = np.array(
+    [0.04, 0.72, 0.42]
+)  # Of red, green, blue in the range: arteries redden, veins go blue.
+_TINT = np.array([1.14, 0.86, 0.9], np.float32)  # Infrared sees tissue as nearly grey.
 
 
 def colour_picture(cube: Cube) -> np.ndarray:
@@ -38,13 +40,18 @@ def _picture(cube: Cube, bands: np.ndarray, tint: np.ndarray) -> np.ndarray:
     lit = sample[sample > 0]
     top = np.partition(lit, rank := lit.size * 9 // 10)[rank] if lit.size else 1
     picture = np.empty((*cube.shape, 3), np.uint8)
-    _paint(cube.lines, cube.brightness, bands, tint * np.float32(0.75 * _LEVELS / top), _GAMMA, picture)
+    _paint(cube.lines, cube.brightness, bands, tint * np.float32(0.7 * _LEVELS / top), _GAMMA, picture)
     return picture
 
 
 @kernel
 def _paint(
-    lines: np.ndarray, brightness: np.ndarray, bands: np.ndarray, gains: np.ndarray, gamma: np.ndarray, picture: np.ndarray
+    lines: np.ndarray,
+    brightness: np.ndarray,
+    bands: np.ndarray,
+    gains: np.ndarray,
+    gamma: np.ndarray,
+    picture: np.ndarray,
 ) -> None:
     rows, _, columns = lines.shape
     levels = np.empty(columns, np.uint16)

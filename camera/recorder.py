@@ -101,9 +101,14 @@ class Recorder:
         self._writer.start(PROFILE, "cortimap")
         self._writer.add_metadata(PROFILE, {"format_version": str(FORMAT_VERSION)})
         encodings = {FRAMES: ARRAY_ENCODING, MAPS: ARRAY_ENCODING, EVENTS: "json"}
-        self._channels = {topic: self._writer.register_channel(topic, name, 0) for topic, name in encodings.items()}
+        self._channels = {
+            topic: self._writer.register_channel(topic, name, 0) for topic, name in encodings.items()
+        }
         self._write_event(self._started, {"type": "recording started"})
-        self._threads = [threading.Thread(target=job, name="recorder", daemon=True) for job in (self._write_all, self._sync)]
+        self._threads = [
+            threading.Thread(target=job, name="recorder", daemon=True)
+            for job in (self._write_all, self._sync)
+        ]
         for thread in self._threads:
             thread.start()
 
@@ -112,7 +117,9 @@ class Recorder:
         backlog = list(self._backlog)
         if not self._room:
             self._lose("the disk is full")
-        elif len(backlog) >= _MAX_BACKLOG_FRAMES or (backlog and time.monotonic() - backlog[0] > _MAX_BACKLOG_S):
+        elif len(backlog) >= _MAX_BACKLOG_FRAMES or (
+            backlog and time.monotonic() - backlog[0] > _MAX_BACKLOG_S
+        ):
             self._lose("the disk is too slow")
         else:
             self._backlog.append(time.monotonic())
@@ -120,7 +127,9 @@ class Recorder:
 
     def add_map(self, header: MapHeader, labels: np.ndarray, calibration: Calibration, model: bytes) -> None:
         if self._room and len(self._tasks) < 4 * _MAX_BACKLOG_FRAMES:
-            self._tasks.append((partial(self._write_map, time.monotonic(), header, labels, calibration, model), False))
+            self._tasks.append(
+                (partial(self._write_map, time.monotonic(), header, labels, calibration, model), False)
+            )
         self._wake.set()
 
     def add_event(self, event: dict[str, Any]) -> None:
@@ -128,8 +137,16 @@ class Recorder:
         self._wake.set()
 
     def status(self) -> RecordingStatus:
-        problem = self._problem[1] if self._problem and time.monotonic() - self._problem[0] < _ALARM_S else None
-        return RecordingStatus(name=self.path.name, frames=self.frames, lost_frames=self.lost_frames, bytes=self._file.size, problem=problem)
+        problem = (
+            self._problem[1] if self._problem and time.monotonic() - self._problem[0] < _ALARM_S else None
+        )
+        return RecordingStatus(
+            name=self.path.name,
+            frames=self.frames,
+            lost_frames=self.lost_frames,
+            bytes=self._file.size,
+            problem=problem,
+        )
 
     def close(self) -> None:
         self.add_event({"type": "recording stopped", "lost_frames": self.lost_frames})
@@ -178,7 +195,9 @@ class Recorder:
         return self._started_ns + max(int((moment - self._started) * 1e9), 0)
 
     def _write(self, topic: str, moment: float, data: bytes, sequence: int = 0) -> None:
-        self._writer.add_message(self._channels[topic], self._time_ns(moment), data, self._time_ns(moment), sequence % 2**32)
+        self._writer.add_message(
+            self._channels[topic], self._time_ns(moment), data, self._time_ns(moment), sequence % 2**32
+        )
 
     def _attach(self, name: str, media_type: str, content: Callable[[], bytes]) -> None:
         if name not in self._attached:
@@ -196,12 +215,18 @@ class Recorder:
     def _write_frame(self, frame: Frame, calibration: Calibration | None) -> None:
         names = self._attach_calibration(calibration) if calibration else None
         header = FrameHeader(
-            number=frame.number, captured_ns=frame.captured_ns, origin=frame.origin, settings=frame.settings, calibration=names
+            number=frame.number,
+            captured_ns=frame.captured_ns,
+            origin=frame.origin,
+            settings=frame.settings,
+            calibration=names,
         )
         self._write(FRAMES, frame.arrived, encode_array(header, frame.pixels), frame.number)
         self.frames += 1
 
-    def _write_map(self, moment: float, header: MapHeader, labels: np.ndarray, calibration: Calibration, model: bytes) -> None:
+    def _write_map(
+        self, moment: float, header: MapHeader, labels: np.ndarray, calibration: Calibration, model: bytes
+    ) -> None:
         self._attach_calibration(calibration)
         self._attach(header.model, "application/octet-stream", lambda: model)
         self._write(MAPS, moment, encode_array(header, labels), header.frame)

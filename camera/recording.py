@@ -23,7 +23,17 @@ from ..core.errors import InputError, reading, validated
 from ..core.files import check_version
 from .array_files import Upload
 from .calibration import Calibration
-from .recording_format import EVENTS, FORMAT_VERSION, FRAMES, MAPS, PROFILE, CalibrationNames, FrameHeader, MapHeader, decode_array
+from .recording_format import (
+    EVENTS,
+    FORMAT_VERSION,
+    FRAMES,
+    MAPS,
+    PROFILE,
+    CalibrationNames,
+    FrameHeader,
+    MapHeader,
+    decode_array,
+)
 from .references import read_reference
 from .sensor import Sensor
 
@@ -50,7 +60,9 @@ class Recording:
             except Exception:
                 self.close()
                 raise
-        self._frames, self._maps, self._events = (np.array(rows, np.int64).reshape(-1, 3) for rows in self._rows.values())
+        self._frames, self._maps, self._events = (
+            np.array(rows, np.int64).reshape(-1, 3) for rows in self._rows.values()
+        )
 
     def __enter__(self) -> Self:
         return self
@@ -148,7 +160,9 @@ class Recording:
                 channel = Channel.read(ReadDataStream(io.BytesIO(self._record(offset))))
                 topics[channel.id] = channel.topic
             elif opcode == Opcode.ATTACHMENT:
-                name = ReadDataStream(io.BytesIO(start[_RECORD.size + _ATTACHMENT_TIMES :])).read_prefixed_string()
+                name = ReadDataStream(
+                    io.BytesIO(start[_RECORD.size + _ATTACHMENT_TIMES :])
+                ).read_prefixed_string()
                 self._attachments[name] = offset
             elif opcode == Opcode.MESSAGE:
                 channel_id, sequence, time_ns, _ = _MESSAGE.unpack_from(start, _RECORD.size)

@@ -8,7 +8,7 @@ import struct
 import zlib
 from typing import Any, Self, TypeVar
 
-import imagecodecs
+import imagecodecs as _imagecodecs
 import numpy as np
 from pydantic import BaseModel
 
@@ -16,6 +16,8 @@ from ..core.errors import InputError, validated
 from ..core.files import check_array_size
 from .calibration import Calibration
 from .frame import CameraSettings, Origin
+
+imagecodecs: Any = _imagecodecs  # Its stubs admit bytes only, though it takes any buffer.
 
 FORMAT_VERSION = 1
 PROFILE = "cortimap"
@@ -72,8 +74,12 @@ H = TypeVar("H", bound=ArrayHeader)
 def encode_array(header: ArrayHeader, array: np.ndarray) -> bytes:
     # Shuffled by bit, the unused and slowly changing bits shrink at little cost. The noise cannot shrink.
     shuffle = "bitshuffle" if array.itemsize > 1 else "noshuffle"
-    body = imagecodecs.blosc_encode(np.ascontiguousarray(array), 3, compressor="lz4", shuffle=shuffle, numthreads=1)
-    filled = header.model_copy(update={"shape": array.shape, "dtype": array.dtype.str, "crc32": zlib.crc32(body)})
+    body = imagecodecs.blosc_encode(
+        np.ascontiguousarray(array), 3, compressor="lz4", shuffle=shuffle, numthreads=1
+    )
+    filled = header.model_copy(
+        update={"shape": array.shape, "dtype": array.dtype.str, "crc32": zlib.crc32(body)}
+    )
     text = filled.model_dump_json().encode()
     return b"".join([_LENGTH.pack(len(text)), text, body])
 
@@ -85,6 +91,9 @@ def decode_array(kind: type[H], message: bytes) -> tuple[H, np.ndarray]:
     if zlib.crc32(body) != header.crc32 or header.dtype not in ("|u1", "<u2"):
         raise InputError("holds a damaged message")
     array = np.empty(header.shape, header.dtype)
-    if len(imagecodecs.blosc_decode(body, numthreads=1, out=array.reshape(-1).view(np.uint8))) != array.nbytes:
+    if (
+        len(imagecodecs.blosc_decode(body, numthreads=1, out=array.reshape(-1).view(np.uint8)))
+        != array.nbytes
+    ):
         raise InputError("holds a message of the wrong size")
     return header, array

@@ -34,6 +34,7 @@ class Conditions(BaseModel):
     angle_deg: float | None = None
     taken: datetime | None = None
     simulated: bool = False
+    assumed: bool = False  # The camera settings were not stated, but taken from its first use.
 
 
 @dataclass(frozen=True, eq=False)

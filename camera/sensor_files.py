@@ -16,7 +16,7 @@ from ..core.tables import read_rows, to_number
 from .sensor import Sensor
 
 MAX_XML_BYTES = 16 * 2**20
-SUFFIXES = (".xml", ".zip", ".dat", ".csv", ".tsv", ".txt")
+_IMEC_SUFFIXES = (".xml", ".zip", ".dat")
 
 
 def read_sensor(
@@ -28,7 +28,7 @@ def read_sensor(
 ) -> Sensor:
     """`matrix` names one of an XML file's matrices; `origin` and `bit_depth` overrule the file."""
     with reading(path, "sensor file"):
-        if path.suffix.lower() in (".xml", ".zip", ".dat"):
+        if path.suffix.lower() in _IMEC_SUFFIXES:
             fields = _imec_fields(_calibration_root(path), matrix)
         elif matrix is not None:
             raise InputError(f"a CSV holds one unnamed matrix; found --matrix {matrix}")
@@ -37,6 +37,16 @@ def read_sensor(
         overrides = {"origin": origin, "bit_depth": bit_depth}
         fields |= {key: value for key, value in overrides.items() if value is not None}
         return validated(Sensor, fields | {"name": path.name})
+
+
+def matrix_names(path: Path) -> list[str]:
+    """Empty if the file's one matrix has no name."""
+    if path.suffix.lower() not in _IMEC_SUFFIXES:
+        return []
+    with reading(path, "sensor file"):
+        return [
+            (name.text or "").strip() for name in _calibration_root(path).findall(".//correction_matrix/name")
+        ]
 
 
 def parse_origin(text: str | None) -> tuple[int, int] | None:
@@ -133,7 +143,9 @@ def _imec_fields(root: Element, matrix: str | None) -> dict[str, Any]:
     zone = _child(root, ".//filter_zone", "filter_info")
     filter_size = _integer(zone, "filter_height"), _integer(zone, "filter_width")
     if zone.get("layout") != "MOSAIC" or filter_size != (1, 1):
-        raise InputError(f"has a {zone.get('layout')} layout of {filter_size} filters; expected MOSAIC, (1, 1)")
+        raise InputError(
+            f"has a {zone.get('layout')} layout of {filter_size} filters; expected MOSAIC, (1, 1)"
+        )
     info, area = _child(root, "sensor_info"), _child(zone, "filter_area")
     bands = _child(_choose_matrix(root, matrix), ".//virtual_bands")
     return {

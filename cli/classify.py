@@ -31,8 +31,16 @@ def classify(
     from ..models.model import Model
 
     files = list(dict.fromkeys(file for path in inputs for file in image_files(path)))
-    calibration = options.open_calibration(options.open_sensor(sensor, matrix, origin, bit_depth), white, dark)
-    results = classify_files(files, Setup(Model.load(model), calibration), Display(plain=plain, merge_blood=merge_blood), palette, out)
+    calibration = options.open_calibration(
+        options.open_sensor(sensor, matrix, origin, bit_depth), white, dark
+    )
+    results = classify_files(
+        files,
+        Setup(Model.load(model), calibration),
+        Display(plain=plain, merge_blood=merge_blood),
+        palette,
+        out,
+    )
     maps, failures, notes = 0, 0, {}
     with showing_progress():
         for result in tracked(results, "Classifying", len(files)):

@@ -25,7 +25,9 @@ def cube(
     from ..camera.images import prepared, read_image
 
     refuse_overwriting(out, frame, white, dark)
-    calibration = options.open_calibration(options.open_sensor(sensor, matrix, origin, bit_depth), white, dark)
+    calibration = options.open_calibration(
+        options.open_sensor(sensor, matrix, origin, bit_depth), white, dark
+    )
     result = prepared(read_image(frame, raw_shape=calibration.frame_shape if calibration else None))
     if not isinstance(result, Cube):
         with naming(frame):

@@ -13,8 +13,12 @@ from .output import print_metrics
 def evaluate(
     data: options.Data,
     out: Annotated[Path, Option(help="The folder for report.html and metrics.json.")],
-    kind: Annotated[list[Kind] | None, Option(help="A kind to train and score. Repeat it to compare.")] = None,
-    model: Annotated[list[Path] | None, Option(help="An existing model to score. Repeat it to compare.")] = None,
+    kind: Annotated[
+        list[Kind] | None, Option(help="A kind to train and score. Repeat it to compare.")
+    ] = None,
+    model: Annotated[
+        list[Path] | None, Option(help="An existing model to score. Repeat it to compare.")
+    ] = None,
     protocol: Protocol = Protocol.UNSEEN_PATIENT,
     plain: options.Plain = False,
     clicks: Annotated[int, Option(min=1, max=10, help="Per tissue, for the taught protocol's headline.")] = 3,
@@ -44,7 +48,10 @@ def evaluate(
     if tune is None:
         tune = protocol in (Protocol.UNSEEN_CAPTURE, Protocol.WITHIN_PATIENT)
     subjects: list[Recipe | Model] = [
-        *(Recipe(k, seed, tune, folds, max_pixels, steps=steps, balance=balance, checkpoints=checkpoints) for k in kind or ()),
+        *(
+            Recipe(k, seed, tune, folds, max_pixels, steps=steps, balance=balance, checkpoints=checkpoints)
+            for k in kind or ()
+        ),
         *(Model.load(path) for path in model or ()),
     ]
     if not subjects:
@@ -52,7 +59,16 @@ def evaluate(
     out.mkdir(parents=True, exist_ok=True)
     with showing_progress():
         cohort = read_cohort(data, sensor=options.open_sensor(sensor, matrix), class_table=classes)
-        result = evaluation.evaluate(cohort, subjects, protocol, plain=plain, clicks=clicks, splits=splits, seed=seed, scheduler=scheduler)
+        result = evaluation.evaluate(
+            cohort,
+            subjects,
+            protocol,
+            plain=plain,
+            clicks=clicks,
+            splits=splits,
+            seed=seed,
+            scheduler=scheduler,
+        )
     for name, figures in write_report(out, result)["kinds"].items():
         for variant in (evaluation.SHOWN, evaluation.PLAIN):
             print_metrics(f"{name}, {variant}", figures[variant]["mean"], KEY_METRICS)

@@ -7,24 +7,32 @@ from typing import Annotated
 import typer
 
 from ..core.errors import InputError
-from . import classify, cube, evaluate, simulate, teach, train
+from . import classify, cube, demo, doctor, evaluate, export, info, replay, serve, simulate, teach, train
 from .output import report_error
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 
 for command in (
+    demo.demo,
     cube.cube,
     train.train,
     classify.classify,
     teach.teach,
     evaluate.evaluate,
+    serve.serve,
+    replay.replay,
+    export.export,
+    doctor.doctor,
+    info.info,
     simulate.simulate,
 ):
     app.command()(command)
 
 
 @app.callback(invoke_without_command=True)
-def _options(show_version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False) -> None:
+def _options(
+    show_version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False,
+) -> None:
     """Live tissue maps from a snapshot hyperspectral camera. Research software, not a certified device."""
     if show_version:
         print(version("cortimap"))

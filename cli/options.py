@@ -14,12 +14,15 @@ if TYPE_CHECKING:
 
 CAMERA, TRAINING = "Camera", "Training"
 
-SensorFile = Annotated[Path | None, Option("--sensor", help="An imec calibration XML, or a CSV.", rich_help_panel=CAMERA)]
+SensorFile = Annotated[
+    Path | None, Option("--sensor", help="An imec calibration XML, or a CSV.", rich_help_panel=CAMERA)
+]
 White = Annotated[Path | None, Option(help="Frames of the white target.", rich_help_panel=CAMERA)]
 Dark = Annotated[Path | None, Option(help="Frames with the lens covered.", rich_help_panel=CAMERA)]
 Matrix = Annotated[str | None, Option(help="Which of the sensor file's matrices.", rich_help_panel=CAMERA)]
 MosaicOrigin = Annotated[
-    str | None, Option("--origin", metavar="ROW,COLUMN", help="Where the mosaic starts.", rich_help_panel=CAMERA)
+    str | None,
+    Option("--origin", metavar="ROW,COLUMN", help="Where the mosaic starts.", rich_help_panel=CAMERA),
 ]
 BitDepth = Annotated[int | None, Option(help="Bits per raw value.", rich_help_panel=CAMERA)]
 
@@ -32,15 +35,24 @@ Data = Annotated[list[Path], Argument(help="SLIM Brain files or folders, manifes
 Classes = Annotated[Path | None, Option(help="A CSV of code,name for the manifest's label images.")]
 Seed = Annotated[int, Option(min=0, max=2**31, rich_help_panel=TRAINING)]
 Folds = Annotated[
-    int | None, Option(min=0, help="Groups of patients to hold out in turn, to earn the rules.", rich_help_panel=TRAINING)
+    int | None,
+    Option(
+        min=0, help="Groups of patients to hold out in turn, to earn the rules.", rich_help_panel=TRAINING
+    ),
 ]
-MaxPixels = Annotated[int, Option(min=100, help="Thin the SVM's and the forest's data to this.", rich_help_panel=TRAINING)]
+MaxPixels = Annotated[
+    int, Option(min=100, help="Thin the SVM's and the forest's data to this.", rich_help_panel=TRAINING)
+]
 Steps = Annotated[int | None, Option(min=1, help="A network's optimiser steps.", rich_help_panel=TRAINING)]
 Balance = Annotated[
-    float, Option(min=0, max=1, help="Networks see classes as they come (0) or equally (1).", rich_help_panel=TRAINING)
+    float,
+    Option(
+        min=0, max=1, help="Networks see classes as they come (0) or equally (1).", rich_help_panel=TRAINING
+    ),
 ]
 Checkpoints = Annotated[
-    Path | None, Option(help="A folder in which networks save progress, and resume from.", rich_help_panel=TRAINING)
+    Path | None,
+    Option(help="A folder in which networks save progress, and resume from.", rich_help_panel=TRAINING),
 ]
 Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="Run the folds on this Dask cluster.")]
 
@@ -50,7 +62,9 @@ def open_sensor(
 ) -> "Sensor | None":
     from ..camera.sensor_files import parse_origin, read_sensor
 
-    return read_sensor(path, matrix=matrix, origin=parse_origin(origin), bit_depth=bit_depth) if path else None
+    return (
+        read_sensor(path, matrix=matrix, origin=parse_origin(origin), bit_depth=bit_depth) if path else None
+    )
 
 
 def open_calibration(sensor: "Sensor | None", white: Path | None, dark: Path | None) -> "Calibration | None":
@@ -60,6 +74,8 @@ def open_calibration(sensor: "Sensor | None", white: Path | None, dark: Path | N
     if sensor and white and dark:
         return Calibration.from_files(sensor, white, dark)
     if white or dark:
-        missing = [name for name, given in (("--sensor", sensor), ("--white", white), ("--dark", dark)) if not given]
+        missing = [
+            name for name, given in (("--sensor", sensor), ("--white", white), ("--dark", dark)) if not given
+        ]
         raise InputError(f"{' and '.join(missing)} missing; raw frames need --sensor, --white and --dark")
     return None

@@ -10,11 +10,17 @@ from ..core.progress import console
 
 def report_error(error: Exception) -> None:
     named = isinstance(error, OSError) and error.filename
-    console.print(f"error: {error.filename}: {error.strerror}" if named and isinstance(error, OSError) else f"error: {error}")
+    console.print(
+        f"error: {error.filename}: {error.strerror}"
+        if named and isinstance(error, OSError)
+        else f"error: {error}"
+    )
 
 
 def print_metrics(title: str, metrics: Mapping[str, Any], names: Sequence[str]) -> None:
-    figures = (f"{name.replace('_', ' ')} {metrics[name]:.3f}" for name in names if metrics.get(name) is not None)
+    figures = (
+        f"{name.replace('_', ' ')} {metrics[name]:.3f}" for name in names if metrics.get(name) is not None
+    )
     print(f"{title}: {', '.join(figures)}")
 
 

@@ -10,7 +10,9 @@ from . import options
 def simulate(
     out: Annotated[Path, Option(help="A new or empty folder.")],
     patients: Annotated[int, Option(min=1)] = 5,
-    variation: Annotated[float, Option(min=0, max=3, help="How much patients differ; 0.3 is an easy cohort.")] = 1.0,
+    variation: Annotated[
+        float, Option(min=0, max=3, help="How much patients differ; 0.3 is an easy cohort.")
+    ] = 1.0,
     seed: options.Seed = 0,
 ) -> None:
     """Write labelled frames of simulated patients, for trying the other commands."""

@@ -32,12 +32,18 @@ def teach(
     refuse_overwriting(out, model, image, clicks)
     with reading(clicks, "table of clicks"):
         points = [
-            TeachingPoint(row=whole_number(click, "row"), column=whole_number(click, "column"), tissue=click.fields["tissue"])
+            TeachingPoint(
+                row=whole_number(click, "row"),
+                column=whole_number(click, "column"),
+                tissue=click.fields["tissue"],
+            )
             for click in read_records(clicks, ["row", "column", "tissue"])
         ]
         if not points:
             raise InputError("holds no clicks")
-    calibration = options.open_calibration(options.open_sensor(sensor, matrix, origin, bit_depth), white, dark)
+    calibration = options.open_calibration(
+        options.open_sensor(sensor, matrix, origin, bit_depth), white, dark
+    )
     setup = Setup(Model.load(model), calibration)
     teaching.statistics_of(setup.model)
     given = prepared(read_image(image, raw_shape=calibration.frame_shape if calibration else None))

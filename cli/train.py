@@ -16,7 +16,9 @@ def train(
     sensor: options.SensorFile = None,
     matrix: options.Matrix = None,
     classes: options.Classes = None,
-    tune: Annotated[bool, Option("--tune", help="Choose the SVM's C or the forest's depth by cross-validation.")] = False,
+    tune: Annotated[
+        bool, Option("--tune", help="Choose the SVM's C or the forest's depth by cross-validation.")
+    ] = False,
     folds: options.Folds = None,
     max_pixels: options.MaxPixels = 200_000,
     steps: options.Steps = None,
@@ -33,14 +35,20 @@ def train(
     from ..training.recipe import Recipe
 
     refuse_overwriting(out, *data, sensor)
-    recipe = Recipe(kind, seed, tune, folds, max_pixels, steps=steps, balance=balance, checkpoints=checkpoints)
+    recipe = Recipe(
+        kind, seed, tune, folds, max_pixels, steps=steps, balance=balance, checkpoints=checkpoints
+    )
     with showing_progress():
         cohort = read_cohort(data, sensor=options.open_sensor(sensor, matrix), class_table=classes)
         model = training.train(cohort, recipe)
     write_whole(out, model.content)
-    print(f"{out}: {kind}, {cohort.bands} bands, {cohort.counts.sum():,} pixels of {len(cohort.patients)} patient(s)")
+    print(
+        f"{out}: {kind}, {cohort.bands} bands, {cohort.counts.sum():,} pixels of {len(cohort.patients)} patient(s)"
+    )
     if accuracy := model.card.accuracy:
         print_metrics("On unseen patients, as shown", accuracy.shown, KEY_METRICS)
         print_metrics("On unseen patients, plain", accuracy.plain, KEY_METRICS)
     if "healthy" in cohort.classes.values() and not ModelSummary.of(model).shows_healthy:
-        print("It has not shown that it tells healthy from tumour in a new patient, so healthy stays undecided until taught.")
+        print(
+            "It has not shown that it tells healthy from tumour in a new patient, so healthy stays undecided until taught."
+        )

@@ -31,3 +31,10 @@ class PixelFormat(StrEnum):
     BITS_10 = "10"
     PACKED_10 = "10p"
     BITS_16 = "16"
+
+
+class ExportFormat(StrEnum):
+    FRAMES = "frames"
+    CUBES = "cubes"
+    MP4 = "mp4"
+    DICOM = "dicom"

@@ -10,6 +10,7 @@ from typing import Any, Concatenate, ParamSpec, TypeVar, cast
 import numba
 import numpy as np
 from numba import types
+from numba.core import config
 from numba.core.imputils import RefType, iternext_impl
 from numba.extending import intrinsic, lower_builtin, models, register_model
 
@@ -20,13 +21,15 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 # OpenMP's idle threads spin, which on two cores starves the camera and the event loop.
 if "NUMBA_THREADING_LAYER" not in os.environ:
-    numba.config.THREADING_LAYER = "workqueue"  # pyright: ignore[reportAttributeAccessIssue]
+    cast(Any, config).THREADING_LAYER = "workqueue"
 
 # The work queue aborts the process if two threads enter it at once.
 _one_caller = threading.Lock()
 
 # Numba renews a cached kernel only when the kernel's own file changes, so its name also covers these.
-_TOOLKIT_ID = content_id(*(Path(__file__).with_name(name).read_bytes() for name in ("parallel.py", "simd.py")))
+_TOOLKIT_ID = content_id(
+    *(Path(__file__).with_name(name).read_bytes() for name in ("parallel.py", "simd.py"))
+)
 
 
 def _compile(function: Callable[..., Any], *, parallel: bool) -> Any:
@@ -53,7 +56,7 @@ def kernel(function: F) -> F:
 
 def inlined(function: F) -> F:
     """Compile a helper into the kernels that call it. It counts no references, so it cannot allocate."""
-    return cast(F, numba.njit(function, forceinline=True, error_model="numpy", _nrt=False))
+    return cast(F, cast(Any, numba.njit)(function, forceinline=True, error_model="numpy", _nrt=False))
 
 
 def parallel_kernel(function: Callable[Concatenate[int, np.ndarray, P], None]) -> Callable[P, None]:

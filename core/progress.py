@@ -11,7 +11,11 @@ T = TypeVar("T")
 
 console = Console(stderr=True, highlight=False, markup=False, soft_wrap=True)
 _bars = Progress(
-    *Progress.get_default_columns(), MofNCompleteColumn(), console=console, transient=True, disable=not console.is_terminal
+    *Progress.get_default_columns(),
+    MofNCompleteColumn(),
+    console=console,
+    transient=True,
+    disable=not console.is_terminal,
 )
 
 

@@ -64,7 +64,9 @@ def _call(builder: Any, name: str, result: Any, *args: Any) -> Any:
 
 
 def _as_vector(context: Any, builder: Any, value: Any, kind: Any) -> Any:
-    return value if kind == vector_type else repeat(builder, context.cast(builder, value, kind, types.float32))
+    return (
+        value if kind == vector_type else repeat(builder, context.cast(builder, value, kind, types.float32))
+    )
 
 
 class _Span:

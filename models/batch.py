@@ -43,13 +43,22 @@ def _check_names(files: Sequence[Path], out: Path) -> None:
     stems: dict[str, Path] = {}
     for file in files:
         if (other := stems.setdefault(file.stem.lower(), file)) != file:
-            raise InputError(f"{file}: its results would overwrite those of {other}; expected different names")
+            raise InputError(
+                f"{file}: its results would overwrite those of {other}; expected different names"
+            )
         sidecar = file.with_suffix(".json")
-        if sidecar.exists() and out.exists() and out.samefile(file.parent) and b'"shares"' not in sidecar.read_bytes():
+        if (
+            sidecar.exists()
+            and out.exists()
+            and out.samefile(file.parent)
+            and b'"shares"' not in sidecar.read_bytes()
+        ):
             raise InputError(f"{file}: its results would overwrite {sidecar.name}; choose another --out")
 
 
-def _classify_file(file: Path, setup: Setup, display: Display, palette: Palette, out: Path) -> Iterator[MapSummary]:
+def _classify_file(
+    file: Path, setup: Setup, display: Display, palette: Palette, out: Path
+) -> Iterator[MapSummary]:
     images = read_images(file, raw_shape=setup.calibration.frame_shape if setup.calibration else None)
     first_two = list(itertools.islice(images, 2))
     for page, image in enumerate(itertools.chain(first_two, images), 1):

@@ -39,13 +39,17 @@ def _filter_row(
             first = second = simd.splat(0.0)
             for tap in range(len(taps)):
                 first = simd.multiply_add(simd.load_whole(padded, tile * LANES + tap), taps[tap], first)
-                second = simd.multiply_add(simd.load_whole(padded, (tile + 1) * LANES + tap), taps[tap], second)
+                second = simd.multiply_add(
+                    simd.load_whole(padded, (tile + 1) * LANES + tap), taps[tap], second
+                )
             simd.store(ring, (row % len(taps), channel, tile), first)
             simd.store(ring, (row % len(taps), channel, tile + 1), second)
 
 
 @inlined
-def _filter_down(ring: np.ndarray, taps: np.ndarray, row: int, scales: np.ndarray, result: np.ndarray) -> None:
+def _filter_down(
+    ring: np.ndarray, taps: np.ndarray, row: int, scales: np.ndarray, result: np.ndarray
+) -> None:
     rows, channels, columns = result.shape
     reach = len(taps) // 2
     top, bottom = max(row - reach, 0), min(row + reach + 1, rows)
@@ -67,7 +71,12 @@ def _filter_down(ring: np.ndarray, taps: np.ndarray, row: int, scales: np.ndarra
 
 @parallel_kernel
 def _local_mean(
-    threads: int, tickets: np.ndarray, values: np.ndarray, weights: np.ndarray, taps: np.ndarray, result: np.ndarray
+    threads: int,
+    tickets: np.ndarray,
+    values: np.ndarray,
+    weights: np.ndarray,
+    taps: np.ndarray,
+    result: np.ndarray,
 ) -> None:
     rows, channels, columns = values.shape
     reach, tiles = len(taps) // 2, 2 * -(-columns // (2 * LANES))
@@ -90,14 +99,22 @@ BLOCK_SIDE = 4
 def block_means(values: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The weighted mean of each 4×4 block, and its total weight."""
     rows, columns = -(-np.array(weights.shape) // BLOCK_SIDE)
-    means, totals = np.empty((rows, values.shape[1], columns), np.float32), np.empty((rows, columns), np.float32)
+    means, totals = (
+        np.empty((rows, values.shape[1], columns), np.float32),
+        np.empty((rows, columns), np.float32),
+    )
     _block_means(values, weights, means, totals)
     return means, totals
 
 
 @parallel_kernel
 def _block_means(
-    threads: int, tickets: np.ndarray, values: np.ndarray, weights: np.ndarray, means: np.ndarray, totals: np.ndarray
+    threads: int,
+    tickets: np.ndarray,
+    values: np.ndarray,
+    weights: np.ndarray,
+    means: np.ndarray,
+    totals: np.ndarray,
 ) -> None:
     rows, channels, columns = values.shape
     for _ in prange(threads):
@@ -108,7 +125,11 @@ def _block_means(
                     total = simd.splat(0.0)
                     for row in range(block * BLOCK_SIDE, min((block + 1) * BLOCK_SIDE, rows)):
                         weight = simd.load(weights, (row, column))
-                        value = simd.load(values, (row, channel, column)) if channel < channels else simd.splat(1.0)
+                        value = (
+                            simd.load(values, (row, channel, column))
+                            if channel < channels
+                            else simd.splat(1.0)
+                        )
                         total += simd.if_less(0.0, weight, value * weight, 0.0)
                     simd.store(sums, (column,), total)
                 for column in range(0, means.shape[2], LANES):
@@ -117,4 +138,6 @@ def _block_means(
                     if channel == channels:
                         simd.store(totals, (block, column), total)
                     else:
-                        simd.store(means, (block, channel, column), total / simd.load(totals, (block, column)))
+                        simd.store(
+                            means, (block, channel, column), total / simd.load(totals, (block, column))
+                        )

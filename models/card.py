@@ -45,7 +45,9 @@ class ModelCard(BaseModel):
     context: int | None = Field(
         default=None, ge=0, description="How many pixels away the graph looks. If known, it runs in strips."
     )
-    width: int = Field(default=64, ge=1, description="Values per pixel in the widest layer, to size the strips.")
+    width: int = Field(
+        default=64, ge=1, description="Values per pixel in the widest layer, to size the strips."
+    )
     provenance: Provenance = Field(default_factory=Provenance)
     accuracy: Accuracy | None = None
     rules: Rules = Field(default_factory=Rules)

@@ -17,7 +17,7 @@ _TISSUE_COLOURS: dict[Palette, dict[str, Colour]] = {
         "tumour": (255, 194, 10),
         "venous": (78, 66, 226),
         "arterial": (205, 52, 74),
-        "dura": (226, 218, 240),
+        "dura": (184, 176, 202),
         "bone": (176, 150, 110),
         "background": (74, 48, 82),
         "blood": (78, 66, 226),
@@ -49,7 +49,10 @@ def class_colours(classes: dict[int, str], palette: Palette = Palette.ACCESSIBLE
 
 
 def colour_map(
-    labels: np.ndarray, classes: dict[int, str], palette: Palette = Palette.ACCESSIBLE, candidates: np.ndarray | None = None
+    labels: np.ndarray,
+    classes: dict[int, str],
+    palette: Palette = Palette.ACCESSIBLE,
+    candidates: np.ndarray | None = None,
 ) -> np.ndarray:
     """(rows, columns, 3) RGB. Undecided pixels are grey, faintly hatched in their two `candidates`' colours."""
     table = np.zeros((256, 3), np.uint8)
@@ -61,7 +64,9 @@ def colour_map(
         rows, columns = (np.arange(size).astype(np.uint8) for size in labels.shape)
         stripe = (rows[:, None] + columns) % _HATCH_PERIOD
         for number, candidate in enumerate(candidates):
-            hatched = np.flatnonzero((stripe == number * _HATCH_PERIOD // 2) & (labels == UNDECIDED) & (candidate > 0))
+            hatched = np.flatnonzero(
+                (stripe == number * _HATCH_PERIOD // 2) & (labels == UNDECIDED) & (candidate > 0)
+            )
             picture.reshape(-1, 3)[hatched] = faint[candidate.ravel()[hatched]]
     return picture
 
@@ -76,4 +81,6 @@ def stamped(picture: np.ndarray, text: str) -> np.ndarray:
 
 def png_bytes(picture: np.ndarray) -> bytes:
     """From RGB, or from one channel."""
-    return cv2.imencode(".png", cv2.cvtColor(picture, cv2.COLOR_RGB2BGR) if picture.ndim == 3 else picture)[1].tobytes()
+    return cv2.imencode(".png", cv2.cvtColor(picture, cv2.COLOR_RGB2BGR) if picture.ndim == 3 else picture)[
+        1
+    ].tobytes()

@@ -23,7 +23,10 @@ class HealthyRule(NamedTuple):
 
 
 def decide(
-    probabilities: np.ndarray, labels: np.ndarray, doubts: np.ndarray | None = None, rule: HealthyRule | None = None
+    probabilities: np.ndarray,
+    labels: np.ndarray,
+    doubts: np.ndarray | None = None,
+    rule: HealthyRule | None = None,
 ) -> np.ndarray:
     """uint8 (4, rows, columns): the label, the two likeliest tissues, and the first one's probability × 255.
 
@@ -63,9 +66,14 @@ def _decide(
                     runner_up = simd.if_less(best, value, best, simd.maximum(value, runner_up))
                     first = simd.if_less(best, value, label, first)
                     best = simd.maximum(value, best)
-                shown, doubt = simd.if_less(best, min_confidence, UNDECIDED, first), simd.load(doubts, (row, column))
+                shown, doubt = (
+                    simd.if_less(best, min_confidence, UNDECIDED, first),
+                    simd.load(doubts, (row, column)),
+                )
                 if healthy >= 0:
-                    rival = simd.load(probabilities, (row, tumour, column)) if tumour >= 0 else simd.splat(0.0)
+                    rival = (
+                        simd.load(probabilities, (row, tumour, column)) if tumour >= 0 else simd.splat(0.0)
+                    )
                     share = simd.if_less(doubt, UNLIKE_HEALTHY, best / (best + rival), -1.0)
                     # Negative where the pixel is healthy by probability, but not by the rule.
                     offset = first - labels[healthy]

@@ -53,7 +53,9 @@ def forest_graph(trees: Sequence[Tree], *, bands: int) -> onnx.GraphProto:
     modes = [b"BRANCH_LEQ" if is_split else b"LEAF" for is_split in split.tolist()]
     ensemble.attribute.add(name="nodes_modes", type="STRINGS", strings=modes)
     ensemble.attribute.add(name="nodes_values", type="FLOATS", floats=(thresholds * split).tolist())
-    ensemble.attribute.add(name="target_weights", type="FLOATS", floats=whole.shares[leaves, targets].tolist())
+    ensemble.attribute.add(
+        name="target_weights", type="FLOATS", floats=whole.shares[leaves, targets].tolist()
+    )
     ensemble.attribute.add(name="n_targets", type="INT", i=classes)
     ensemble.attribute.add(name="aggregate_function", type="STRING", s=b"AVERAGE")
     constants = {"classes": np.array([classes], np.int64)}

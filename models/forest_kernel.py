@@ -12,13 +12,15 @@ from typing import Any
 
 import numpy as np
 from numba import prange, uint64
-from numba.cpython.unsafe.numbers import trailing_zeros
+from numba.cpython.unsafe import numbers
 
 from ..core import simd
 from ..core.parallel import inlined, kernel, parallel_kernel, shared_range
 from ..core.simd import LANES
 from .forest_layout import RANK_OFFSET, Grove
 from .pixel_sets import BLOCK, SET_BITS, SET_LANES, members, merge_set, split_set
+
+trailing_zeros: Any = numbers.trailing_zeros
 
 _TREES_AT_ONCE = 8
 _WORD = 64
@@ -35,7 +37,7 @@ def add_votes(grove: Grove, lines: np.ndarray, votes: np.ndarray) -> None:
 
 
 @inlined
-def _rank(value: float, band: int, start: int, thresholds: np.ndarray) -> int:
+def _rank(value: float, band: int, start: Any, thresholds: np.ndarray) -> int:
     while True:
         below = simd.count_less(simd.load(thresholds, (band, start)), value)
         start += below
@@ -51,7 +53,7 @@ def _first_leaves(ranks: np.ndarray, splits: np.ndarray, walkers: np.ndarray, ke
         count, active = active, 0
         for walker in range(count):
             pixel, place = walkers[walker, 0], walkers[walker, 1]
-            split = splits[place]
+            split: Any = splits[place]
             side = ranks[pixel, split.band] > split.rank
             keys[pixel] = 2 * place + side
             walkers[active, 0], walkers[active, 1] = pixel, split.left + side * (split.right - split.left)
@@ -118,7 +120,7 @@ def _visit_splits(block: np.ndarray, splits: np.ndarray, slots: int, level: Any,
         while waiting:
             slot = uint64(word * _WORD) + trailing_zeros(waiting)
             waiting &= waiting - uint64(1)
-            split = splits[places[slot]]
+            split: Any = splits[places[slot]]
             leaves = uint64(split.leaves)
             next_places[posted], next_places[posted + uint64(1)] = split.left, split.right
             simd.prefetch(splits, (split.left,))
@@ -132,7 +134,9 @@ def _visit_splits(block: np.ndarray, splits: np.ndarray, slots: int, level: Any,
 
 
 @inlined
-def _visit_leaves(slots: int, level: Any, reached: np.ndarray, mixed_shares: np.ndarray, votes: np.ndarray) -> None:
+def _visit_leaves(
+    slots: int, level: Any, reached: np.ndarray, mixed_shares: np.ndarray, votes: np.ndarray
+) -> None:
     """Sets at pure leaves are pooled in `reached`; those at mixed leaves vote pixel by pixel."""
     sets, places, flags = level
     for word in range(-(-slots // _WORD)):
@@ -155,13 +159,19 @@ def _vote_shares(words: np.ndarray, slot: int, shares: np.ndarray, leaf: int, vo
             bits &= bits - uint64(1)
             pixel = bit % uint64(SET_BITS) * uint64(SET_LANES) + bit // uint64(SET_BITS)
             for label in range(0, shares.shape[1], LANES):
-                simd.store(votes, (pixel, label), simd.load(votes, (pixel, label)) + simd.load(shares, (leaf, label)))
+                simd.store(
+                    votes, (pixel, label), simd.load(votes, (pixel, label)) + simd.load(shares, (leaf, label))
+                )
 
 
 @kernel
 def _new_level() -> Any:
     slots = 2 * BLOCK * _TREES_AT_ONCE  # A tree's sets are disjoint, and each has two parts.
-    return np.empty((slots, SET_LANES), np.uint16), np.empty(slots, np.uint32), np.zeros((slots // _WORD, 2), np.uint64)
+    return (
+        np.empty((slots, SET_LANES), np.uint16),
+        np.empty(slots, np.uint32),
+        np.zeros((slots // _WORD, 2), np.uint64),
+    )
 
 
 @parallel_kernel

@@ -16,7 +16,9 @@ MAX_THRESHOLDS = 2**16 - 1
 RANK_OFFSET = 2**15  # AVX2 compares signed integers only.
 
 # Bit 0 of `leaves` is set if the left child is a leaf, bit 1 if the right one is.
-SPLIT = np.dtype([("left", "u4"), ("right", "u4"), ("rank", "i2"), ("band", "u2"), ("leaves", "u4")], align=True)
+SPLIT = np.dtype(
+    [("left", "u4"), ("right", "u4"), ("rank", "i2"), ("band", "u2"), ("leaves", "u4")], align=True
+)
 
 
 class Tree(NamedTuple):
@@ -91,7 +93,10 @@ def _grove(trees: Sequence[Tree], bands: int) -> Grove:
 def _rank_tables(distinct: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     buckets = max(map(len, distinct))
     thresholds = np.full((len(distinct), buckets + LANES), np.inf, np.float32)
-    scales, bucket_ranks = np.zeros((len(distinct), 2), np.float32), np.zeros((len(distinct), buckets), np.uint16)
+    scales, bucket_ranks = (
+        np.zeros((len(distinct), 2), np.float32),
+        np.zeros((len(distinct), buckets), np.uint16),
+    )
     for band, levels in enumerate(distinct):
         thresholds[band, : len(levels)] = levels
         if len(levels) > LANES:

@@ -8,7 +8,7 @@ import numpy as np
 from pydantic import BaseModel, Field
 
 from ..camera.cube import Cube
-from ..core.errors import InputError, size_text
+from ..core.errors import InputError
 from ..core.tissue import BRAIN_CLASSES, UNLABELLED, label_of
 
 Coordinate = Annotated[float, Field(ge=-1e5, le=1e5)]
@@ -18,9 +18,11 @@ class Region(BaseModel):
     row: int
     column: int
     tissue: str = Field(max_length=100, examples=["tumour"])
-    threshold: float = Field(ge=0, le=np.pi, description="The largest spectral angle, in radians.", examples=[0.03])
-    outline: Annotated[list[tuple[Coordinate, Coordinate]], Field(min_length=3, max_length=10_000)] | None = Field(
-        default=None, description="Corners as (row, column). Only pixels inside are labelled."
+    threshold: float = Field(
+        ge=0, le=np.pi, description="The largest spectral angle, in radians.", examples=[0.03]
+    )
+    outline: Annotated[list[tuple[Coordinate, Coordinate]], Field(min_length=3, max_length=10_000)] | None = (
+        Field(default=None, description="Corners as (row, column). Only pixels inside are labelled.")
     )
 
 

@@ -59,7 +59,11 @@ class Linear:
 
     @cached_property
     def _packed(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        return simd.pack_matrix(self.weights), self.biases.astype(np.float32), simd.pack_matrix(self.membership)
+        return (
+            simd.pack_matrix(self.weights),
+            self.biases.astype(np.float32),
+            simd.pack_matrix(self.membership),
+        )
 
     def probabilities(self, lines: np.ndarray) -> np.ndarray:
         result = np.empty((lines.shape[0], self.shape[1], lines.shape[2]), np.float32)

@@ -36,10 +36,18 @@ class Setup:
     def __init__(self, model: Model, calibration: Calibration | None = None) -> None:
         if calibration is not None:
             if model.card.wavelengths is None:
-                raise InputError(f"{model.name}: was trained on cubes without wavelengths, so it fits no sensor")
+                raise InputError(
+                    f"{model.name}: was trained on cubes without wavelengths, so it fits no sensor"
+                )
             with naming(calibration.sensor.name):
                 calibration = calibration.resampled(model.card.wavelengths)
         self.model, self.calibration = model, calibration
+
+    @property
+    def simulated(self) -> bool:
+        return self.model.card.provenance.simulated or bool(
+            self.calibration and self.calibration.white.conditions.simulated
+        )
 
     def cube_of(self, image: np.ndarray | Cube) -> Cube:
         """A raw frame or a cube, at the model's bands."""
@@ -50,7 +58,9 @@ class Setup:
         card = self.model.card
         cube = image if card.wavelengths is None else image.resampled(card.wavelengths)
         if cube.bands != card.bands:
-            raise InputError(f"the cube has {cube.bands} bands; the model needs {card.bands}, or wavelengths to resample")
+            raise InputError(
+                f"the cube has {cube.bands} bands; the model needs {card.bands}, or wavelengths to resample"
+            )
         return cube
 
 
@@ -101,11 +111,16 @@ def finish_map(
         usable = familiarity.distances(cube.lines, rules.familiarity) <= rules.familiarity.limit
         doubts = np.uint8(UNFAMILIAR) * ~usable
     if cube.spatial:
-        thin = np.array([channel for channel in channels(classes, "venous", "arterial", "blood") if channel >= 0], np.int64)
+        thin = np.array(
+            [channel for channel in channels(classes, "venous", "arterial", "blood") if channel >= 0],
+            np.int64,
+        )
         probabilities, memory = smooth(probabilities, usable, cube.brightness, thin, memory)
     rule = healthy_rule(classes, rules.healthy_from)
     if rules.likeness:
-        cortex = np.where(usable, probabilities[:, rule.healthy] + probabilities[:, rule.tumour], np.float32(0))
+        cortex = np.where(
+            usable, probabilities[:, rule.healthy] + probabilities[:, rule.tumour], np.float32(0)
+        )
         alike = likeness.distances(cube.lines, cortex, rules.likeness) <= rules.likeness.limit
         doubts = np.maximum(doubts, np.uint8(UNLIKE_HEALTHY) * ~alike)
     return TissueMap(cube, classes, probabilities, decide(probabilities, labels, doubts, rule), memory)

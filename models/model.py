@@ -28,7 +28,9 @@ class Model:
             raise InputError(f"has the inputs and outputs {names}; expected {INPUT} and {OUTPUT}")
         self.engine = engine or _engine_for(graph, self.card)
         if self.engine.shape != (expected := (self.card.bands, len(self.card.classes))):
-            raise InputError(f"its graph has (bands, classes) {self.engine.shape}; its metadata says {expected}")
+            raise InputError(
+                f"its graph has (bands, classes) {self.engine.shape}; its metadata says {expected}"
+            )
 
     @classmethod
     def load(cls, path: Path) -> Self:

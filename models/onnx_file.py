@@ -37,6 +37,7 @@ def serialise(graph: onnx.GraphProto, card: BaseModel) -> bytes:
     opsets = [helper.make_opsetid("", OPSET), helper.make_opsetid("ai.onnx.ml", ML_OPSET)]
     model = helper.make_model(graph, opset_imports=opsets, ir_version=IR_VERSION, producer_name="cortimap")
     fields = card.model_dump(mode="json")
+    fields["format_version"] = fields.pop("format_version", None)  # Last, so that any cut loses it.
     helper.set_model_props(model, {key: json.dumps(value) for key, value in fields.items()})
     return model.SerializeToString()
 
@@ -55,7 +56,9 @@ def parse(content: bytes, keys: Sequence[str], newest: int) -> tuple[onnx.GraphP
 def _refuse_external_data(message: Any) -> None:
     """A tensor anywhere in the file could otherwise make the runtime read some other file."""
     if isinstance(message, onnx.TensorProto) and (message.external_data or message.data_location):
-        raise InputError(f"keeps the tensor {message.name!r} in another file; expected one self-contained file")
+        raise InputError(
+            f"keeps the tensor {message.name!r} in another file; expected one self-contained file"
+        )
     for field in message.DESCRIPTOR.fields:
         if field.message_type is None:
             continue

@@ -33,17 +33,23 @@ def _gather_bits(builder: Any, masks: list[Any]) -> Any:
 
 
 @instruction
-def split_set(_typing: Any, ranks: Any, band: Any, rank: Any, sets: Any, row: Any, parts: Any, to: Any) -> Any:
+def split_set(
+    _typing: Any, ranks: Any, band: Any, rank: Any, sets: Any, row: Any, parts: Any, to: Any
+) -> Any:
     """Write the pixels whose rank is at most `rank` to row `to` of `parts`, and the others to the next row.
 
     `ranks` is (bands, BLOCK). Returns two bits that say which of the parts are not empty.
     """
 
     def generate(context: Any, builder: Any, _signature: Any, args: Any) -> Any:
-        first = builder.gep(_vectors(context, builder, ranks, args[0]), [builder.mul(args[1], _LONG(SET_BITS))])
+        first = builder.gep(
+            _vectors(context, builder, ranks, args[0]), [builder.mul(args[1], _LONG(SET_BITS))]
+        )
         limit = repeat(builder, args[2], SET_LANES)
         rows = (builder.load(builder.gep(first, [_LONG(bit)]), align=1) for bit in range(SET_BITS))
-        above = _gather_bits(builder, [builder.sext(builder.icmp_signed(">", row, limit), _SET) for row in rows])
+        above = _gather_bits(
+            builder, [builder.sext(builder.icmp_signed(">", row, limit), _SET) for row in rows]
+        )
         whole = builder.load(builder.gep(_vectors(context, builder, sets, args[3]), [args[4]]), align=1)
         right = builder.and_(whole, above)
         target = builder.gep(_vectors(context, builder, parts, args[5]), [args[6]])
@@ -63,7 +69,9 @@ def merge_set(_typing: Any, sets: Any, row: Any, unions: Any, into: Any) -> Any:
     def generate(context: Any, builder: Any, _signature: Any, args: Any) -> Any:
         source = builder.gep(_vectors(context, builder, sets, args[0]), [args[1]])
         target = builder.gep(_vectors(context, builder, unions, args[2]), [args[3]])
-        builder.store(builder.or_(builder.load(source, align=1), builder.load(target, align=1)), target, align=1)
+        builder.store(
+            builder.or_(builder.load(source, align=1), builder.load(target, align=1)), target, align=1
+        )
         return context.get_dummy_value()
 
     return types.void(sets, types.uint64, unions, types.uint64), generate
@@ -76,7 +84,9 @@ def members(_typing: Any, sets: Any, row: Any, first: Any) -> Any:
     def generate(context: Any, builder: Any, _signature: Any, args: Any) -> Any:
         shorts: Any = ir.VectorType(_SHORT, LANES)
         lane = builder.add(builder.mul(args[1], _LONG(SET_LANES)), builder.urem(args[2], _LONG(SET_LANES)))
-        place = builder.gep(_vectors(context, builder, sets, args[0], shorts), [builder.udiv(lane, _LONG(LANES))])
+        place = builder.gep(
+            _vectors(context, builder, sets, args[0], shorts), [builder.udiv(lane, _LONG(LANES))]
+        )
         bit = repeat(builder, builder.trunc(builder.udiv(args[2], _LONG(SET_LANES)), _SHORT))
         present = builder.and_(builder.lshr(builder.load(place, align=1), bit), shorts([1] * LANES))
         return builder.uitofp(present, ir.VectorType(ir.FloatType(), LANES))

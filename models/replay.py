@@ -4,15 +4,18 @@ from collections import Counter
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import lru_cache
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..camera.frame import Origin
 from ..camera.recording import Recording
 from ..camera.recording_format import CalibrationNames, MapHeader
 from ..core.errors import InputError, reading, validated
-from ..core.files import content_id
+from ..core.files import content_id, write_json, write_whole
 from ..core.tissue import label_names
+from .colours import colour_map, png_bytes, stamped
 from .mapping import Display, Setup, TissueMap, map_image
 from .model import Model
 
@@ -59,7 +62,12 @@ def recompute(recording: Recording, model: Model | None = None) -> Iterator[Reco
             result = None
             if pixels is not None and header.previous in (None, last_frame):
                 display = validated(Display, header.display)
-                result = map_image(setup(header.model, header.calibration), pixels, display, None if header.previous is None else memory)
+                result = map_image(
+                    setup(header.model, header.calibration),
+                    pixels,
+                    display,
+                    None if header.previous is None else memory,
+                )
                 last_frame, memory = header.frame, result.memory
             yield Recomputed(header, labels, original(header.model).card.classes, result)
 
@@ -95,14 +103,29 @@ class Comparison:
         for pair in np.flatnonzero(pairs).tolist():
             self.changes[f"{before.get(pair >> 8, pair >> 8)} to {after[pair & 255]}"] += int(pairs[pair])
 
-    def to_json(self) -> dict[str, Any]:
+    def write(self, folder: Path, facts: dict[str, Any]) -> None:
+        """replay.json and, if anything differs, where.png and worst.png (recorded beside recomputed)."""
         pixels = sum(count for _, count in self.differing)
-        return {
+        figures = {
             "frames": self.frames,
             "frames_differing": len(self.differing),
             "frames_unverifiable": self.unverifiable,
             "pixels_differing": pixels,
             "share_differing": pixels / max(self.pixels, 1),
             "changes": dict(self.changes.most_common()),
+            "worst_frame": self.worst and self.worst.header.frame,
             "differing": [{"frame": frame, "pixels": count} for frame, count in self.differing],
         }
+        write_json(folder / "replay.json", {"format_version": 1} | facts | figures)
+        for name in ("where.png", "worst.png"):
+            (folder / name).unlink(missing_ok=True)
+        if self.worst and self.worst.map and self.where is not None:
+            classes = self.worst.map.classes
+            pair = [
+                colour_map(self.worst.recorded, classes | self.worst.recorded_classes),
+                colour_map(self.worst.map.labels, classes),
+            ]
+            write_whole(folder / "worst.png", png_bytes(stamped(np.hstack(pair), Origin.REPLAY)))
+            write_whole(
+                folder / "where.png", png_bytes(np.ceil(255 * self.where / self.frames).astype(np.uint8))
+            )

@@ -26,7 +26,8 @@ class Likeness(BaseModel):
 class Rules(BaseModel):
     familiarity: Familiarity | None = None
     healthy_from: FiniteFloat | None = Field(
-        default=None, description="The share of healthy in healthy + tumour from which healthy is shown. Null: never."
+        default=None,
+        description="The share of healthy in healthy + tumour from which healthy is shown. Null: never.",
     )
     likeness: Likeness | None = None
 

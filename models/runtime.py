@@ -39,7 +39,9 @@ class Runtime:
         _fill_planes(lines, readable, planes[0])
         result = np.empty((rows, self.shape[1], columns), np.float32)
         margin = self._context or 0
-        step = rows if self._context is None else max(4 * margin + 1, _STRIP_VALUES // (self._width * columns))
+        step = (
+            rows if self._context is None else max(4 * margin + 1, _STRIP_VALUES // (self._width * columns))
+        )
         step = -(-rows // -(-rows // step))  # Equal strips.
         for top in range(0, rows, step):
             used = np.flatnonzero(readable[top : top + step].any(axis=0))
@@ -74,7 +76,9 @@ def _fill_planes(
                 count = 0
                 for ring in range(1, FILL_REACH + 1):
                     for y in range(max(row - ring, 0), min(row + ring + 1, rows)):
-                        for x in range(column - ring, column + ring + 1, 1 if abs(y - row) == ring else 2 * ring):
+                        for x in range(
+                            column - ring, column + ring + 1, 1 if abs(y - row) == ring else 2 * ring
+                        ):
                             if 0 <= x < columns and readable[y, x]:
                                 count += 1
                                 for band in range(bands):

@@ -28,11 +28,19 @@ class Memory:
 
 
 def smooth(
-    probabilities: np.ndarray, usable: np.ndarray, brightness: np.ndarray, thin: np.ndarray, memory: Memory | None
+    probabilities: np.ndarray,
+    usable: np.ndarray,
+    brightness: np.ndarray,
+    thin: np.ndarray,
+    memory: Memory | None,
 ) -> tuple[np.ndarray, Memory]:
     """Only `usable` pixels lend to their neighbours. `thin` lists the channels of vessels."""
     now = Memory(probabilities, local_mean(probabilities, usable.astype(np.float32), SIGMA), brightness)
-    if memory is not None and memory.own.shape == probabilities.shape and not has_moved(memory.brightness, brightness):
+    if (
+        memory is not None
+        and memory.own.shape == probabilities.shape
+        and not has_moved(memory.brightness, brightness)
+    ):
         newest, now = now, Memory(np.empty_like(now.own), now.local, brightness)
         _average(newest.own, brightness, memory.own, memory.local, memory.brightness, now.own, now.local)
     result = np.empty_like(probabilities)
@@ -42,7 +50,7 @@ def smooth(
 
 def has_moved(before: np.ndarray, after: np.ndarray) -> bool:
     before, after = before[::3, ::3], after[::3, ::3]
-    return np.count_nonzero(np.abs(after - before) > _CHANGED_BRIGHTNESS * after) > _MOVED_SHARE * after.size
+    return bool(np.mean(np.abs(after - before) > _CHANGED_BRIGHTNESS * after) > _MOVED_SHARE)
 
 
 @inlined
@@ -68,10 +76,14 @@ def _average(
         for row in shared_range(tickets, rows):
             for column in range(0, columns, LANES):
                 level = simd.load(brightness, (row, column))
-                change = _gap(level, simd.load(past_brightness, (row, column))) / (level * _CHANGED_BRIGHTNESS)
+                change = _gap(level, simd.load(past_brightness, (row, column))) / (
+                    level * _CHANGED_BRIGHTNESS
+                )
                 for label in range(classes):
                     here = (row, label, column)
-                    shift = _gap(simd.load(local, here), simd.load(past_local, here)) * (1 / _CHANGED_PROBABILITY)
+                    shift = _gap(simd.load(local, here), simd.load(past_local, here)) * (
+                        1 / _CHANGED_PROBABILITY
+                    )
                     change = simd.maximum(change, shift)
                 change = simd.if_less(-1.0, simd.load(past_own, (row, 0, column)), change, np.inf)
                 for label in range(classes):
@@ -95,7 +107,12 @@ def _vessel_share(own: np.ndarray, thin: np.ndarray, row: int, shares: np.ndarra
 
 @parallel_kernel
 def _spare_vessels(
-    threads: int, tickets: np.ndarray, own: np.ndarray, local: np.ndarray, thin: np.ndarray, result: np.ndarray
+    threads: int,
+    tickets: np.ndarray,
+    own: np.ndarray,
+    local: np.ndarray,
+    thin: np.ndarray,
+    result: np.ndarray,
 ) -> None:
     """The local mean, except where a pixel and two of its neighbours are vessel: a line, not a speck."""
     rows, classes, columns = own.shape
@@ -116,5 +133,7 @@ def _spare_vessels(
                 evidence = simd.if_less(-1.0, simd.load(local, (row, 0, column)), evidence, 1.0)
                 for label in range(classes):
                     here = (row, label, column)
-                    kept = simd.if_less(evidence, _VESSEL_EVIDENCE, simd.load(local, here), simd.load(own, here))
+                    kept = simd.if_less(
+                        evidence, _VESSEL_EVIDENCE, simd.load(local, here), simd.load(own, here)
+                    )
                     simd.store(result, here, kept)

@@ -20,7 +20,9 @@ class ModelSummary(BaseModel):
     bands: int
     wavelengths_nm: list[float] | None
     taught: bool
-    shows_healthy: bool = Field(description="False if the model has not earned the right to, or has no such class.")
+    shows_healthy: bool = Field(
+        description="False if the model has not earned the right to, or has no such class."
+    )
     accuracy: Accuracy | None
     provenance: Provenance
 
@@ -34,7 +36,10 @@ class ModelSummary(BaseModel):
             engine=model.engine.name,
             taught=model.taught,
             shows_healthy=rule.healthy >= 0 and card.rules.healthy_from is not None,
-            **{name: getattr(card, name) for name in ("kind", "classes", "bands", "wavelengths_nm", "accuracy", "provenance")},
+            **{
+                name: getattr(card, name)
+                for name in ("kind", "classes", "bands", "wavelengths_nm", "accuracy", "provenance")
+            },
         )
 
 
@@ -43,7 +48,9 @@ class MapSummary(BaseModel):
     columns: int
     classes: dict[int, str] = Field(description="The name of each label value.")
     shares: dict[str, float] = Field(description="Of all pixels.")
-    undecided_between: dict[str, float] = Field(description="The undecided share, by its two likeliest tissues.")
+    undecided_between: dict[str, float] = Field(
+        description="The undecided share, by its two likeliest tissues."
+    )
     display: Display
     model: str
     calibration: str | None = Field(description="The identity of the sensor and references; null for a cube.")
@@ -60,7 +67,9 @@ class MapSummary(BaseModel):
             notes.append("the model was trained on simulated data")
         rule = healthy_rule(model.card.classes, model.card.rules.healthy_from)
         if not display.plain and rule.shown_from == np.inf and rule.healthy >= 0:
-            notes.append("healthy tissue is undecided: the model has not earned it on unseen patients; teach it")
+            notes.append(
+                "healthy tissue is undecided: the model has not earned it on unseen patients; teach it"
+            )
         return cls(
             rows=tissue_map.cube.shape[0],
             columns=tissue_map.cube.shape[1],
@@ -70,7 +79,7 @@ class MapSummary(BaseModel):
             display=display,
             model=model.id,
             calibration=calibration.id if calibration else None,
-            simulated=model.card.provenance.simulated or bool(calibration and calibration.white.conditions.simulated),
+            simulated=setup.simulated,
             notes=notes,
         )
 
@@ -80,8 +89,8 @@ def _undecided_between(tissue_map: TissueMap) -> dict[str, float]:
     pairs = np.minimum(first, second).astype(np.uint16) << 8 | np.maximum(first, second)
     counts = np.bincount(pairs[tissue_map.labels == UNDECIDED])
     return {
-        " or ".join(tissue_map.classes[label] for label in divmod(pair, 256)) if pair else "unlike any trained tissue": (
-            counts[pair] / first.size
-        )
+        " or ".join(tissue_map.classes[label] for label in divmod(pair, 256))
+        if pair
+        else "unlike any trained tissue": (counts[pair] / first.size)
         for pair in np.flatnonzero(counts).tolist()
     }

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..camera.cube import Cube
-from ..core.errors import InputError, size_text
+from ..core.errors import InputError
 from ..core.tissue import label_of
 from . import familiarity, likeness
 from .blend import Blend, blend_graph
@@ -67,7 +67,10 @@ class Picture:
         if np.isnan(centre[0]):
             warning = "has no reading (glare or shadow), and was not used"
             return Lesson(point.model_copy(update={"warning": warning}), np.empty((0, len(centre))))
-        y, x = np.mgrid[max(row - _RADIUS, 0) : min(row + _RADIUS + 1, rows), max(column - _RADIUS, 0) : min(column + _RADIUS + 1, columns)]
+        y, x = np.mgrid[
+            max(row - _RADIUS, 0) : min(row + _RADIUS + 1, rows),
+            max(column - _RADIUS, 0) : min(column + _RADIUS + 1, columns),
+        ]
         near = np.hypot(y - row, x - column) <= _RADIUS
         around = self.cube.spectra[y[near], x[near]].astype(np.float64)
         usual = 2 * np.median(_lengths((self.spectra - self.local)[::4] @ metric.T))
@@ -77,7 +80,9 @@ class Picture:
 def lessons_from(base: Model, cube: Cube, points: Sequence[TeachingPoint]) -> list[Lesson]:
     picture, metric = Picture(cube), likeness.whitening(np.array(statistics_of(base).covariance))
     classes = base.card.classes
-    named = [point.model_copy(update={"tissue": classes[label_of(point.tissue, classes)]}) for point in points]
+    named = [
+        point.model_copy(update={"tissue": classes[label_of(point.tissue, classes)]}) for point in points
+    ]
     return [picture.lesson(point, metric) for point in named]
 
 
@@ -94,7 +99,10 @@ def teach(base: Model, cube: Cube, lessons: Sequence[Lesson], *, healthy_from: f
 
     familiar = card.rules.familiarity
     if familiar:
-        tissues = [np.vstack([used[n].spectra for n in np.flatnonzero(taught == c)]).mean(axis=0) for c in set(taught)]
+        tissues = [
+            np.vstack([used[n].spectra for n in np.flatnonzero(taught == c)]).mean(axis=0)
+            for c in set(taught)
+        ]
         familiar = familiar.model_copy(update={"centres": familiar.centres + np.array(tissues).tolist()})
     usable = familiarity.distances(cube.lines, familiar) <= familiar.limit if familiar else cube.readable
     picture = Picture(cube, usable)
@@ -102,19 +110,31 @@ def teach(base: Model, cube: Cube, lessons: Sequence[Lesson], *, healthy_from: f
 
     owners = np.concatenate([taught, np.full(len(untaught), len(card.classes))])
     head = Linear(mixture.weights, mixture.biases, np.eye(len(card.classes) + bool(untaught))[:, owners])
-    healthy, tumour = (channel >= 0 and channel in taught for channel in channels(card.classes, "healthy", "tumour"))
+    healthy, tumour = (
+        channel >= 0 and channel in taught for channel in channels(card.classes, "healthy", "tumour")
+    )
     rules = Rules(familiarity=familiar, healthy_from=healthy_from if healthy else card.rules.healthy_from)
     if healthy and not tumour:
-        seeds = [lesson.spectra.mean(axis=0) for lesson in used if channels(card.classes, lesson.point.tissue) == channels(card.classes, "healthy")]
+        seeds = [
+            lesson.spectra.mean(axis=0)
+            for lesson in used
+            if channels(card.classes, lesson.point.tissue) == channels(card.classes, "healthy")
+        ]
         if statistics.likeness_limit is None or not len(picture.spectra):
             rules.healthy_from = None
         else:
-            rules.likeness = likeness.describe(picture.spectra, picture.local, np.mean(seeds, axis=0), statistics.likeness_limit)
+            rules.likeness = likeness.describe(
+                picture.spectra, picture.local, np.mean(seeds, axis=0), statistics.likeness_limit
+            )
     points = _with_contradictions(lessons, statistics)
     changes = {"base_model": base.id, "points": points, "created": Provenance().created}
     # The base's accuracy says nothing about the taught model.
-    card = card.model_copy(update={"rules": rules, "accuracy": None, "provenance": card.provenance.model_copy(update=changes)})
-    graph, engine = (blend_graph(base.graph(), head), Blend(base.engine, head)) if untaught else (head.graph(), head)
+    card = card.model_copy(
+        update={"rules": rules, "accuracy": None, "provenance": card.provenance.model_copy(update=changes)}
+    )
+    graph, engine = (
+        (blend_graph(base.graph(), head), Blend(base.engine, head)) if untaught else (head.graph(), head)
+    )
     return Model(serialise(graph, card), base.name, engine=engine)
 
 
@@ -139,7 +159,11 @@ def _mixture(means: np.ndarray, covariance: np.ndarray) -> Linear:
 
 
 def _self_train(
-    picture: Picture, lessons: Sequence[Lesson], taught: np.ndarray, untaught: np.ndarray, statistics: TissueStatistics
+    picture: Picture,
+    lessons: Sequence[Lesson],
+    taught: np.ndarray,
+    untaught: np.ndarray,
+    statistics: TissueStatistics,
 ) -> Linear:
     """One component per lesson, then one per untaught tissue, which starts at the training patients' mean."""
     owners = np.concatenate([taught, _UNTAUGHT - np.arange(len(untaught))])
@@ -154,8 +178,11 @@ def _self_train(
         shares = picture.sample(local_mean(shares, weights, SIGMA))
         tissue_shares = shares @ same_tissue
         components = (shares * (tissue_shares > _SURE)).argmax(axis=1)
-        sure = (tissue_shares.max(axis=1) > _SURE)
-        spectra, components = np.vstack([picture.spectra[sure], seeds]), np.concatenate([components[sure], seed_components])
+        sure = tissue_shares.max(axis=1) > _SURE
+        spectra, components = (
+            np.vstack([picture.spectra[sure], seeds]),
+            np.concatenate([components[sure], seed_components]),
+        )
         members = np.eye(len(means))[components]
         means = (members.T @ spectra + means) / (members.sum(axis=0)[:, None] + 1)
         residuals = spectra - means[components]
@@ -176,11 +203,19 @@ def _with_contradictions(lessons: Sequence[Lesson], statistics: TissueStatistics
     gaps = _lengths(means[:, None] - means) + np.diag(np.full(len(used), np.inf))
     tissues = np.array([points[number].tissue for number in used])
     for place, number in enumerate(used):
-        fellows, others = (np.where(same, gaps[place], np.inf) for same in (tissues == tissues[place], tissues != tissues[place]))
+        fellows, others = (
+            np.where(same, gaps[place], np.inf)
+            for same in (tissues == tissues[place], tissues != tissues[place])
+        )
         rival = int(others.argmin())
-        same_spectrum = others[rival] <= 1.5 * noise * (1 / counts[place] + 1 / counts[rival]) and min(counts[place], counts[rival]) >= 8
+        same_spectrum = (
+            others[rival] <= 1.5 * noise * (1 / counts[place] + 1 / counts[rival])
+            and min(counts[place], counts[rival]) >= 8
+        )
         if same_spectrum or others[rival] == 0 or 2 * others[rival] < fellows.min() < np.inf:
             other = points[used[rival]]
-            warning = f"looks like the {other.tissue} point at ({other.row}, {other.column}); one may be wrong"
+            warning = (
+                f"looks like the {other.tissue} point at ({other.row}, {other.column}); one may be wrong"
+            )
             points[number] = points[number].model_copy(update={"warning": warning})
     return points

@@ -29,17 +29,25 @@ class Scenario(NamedTuple):
 
 def scenarios(clicks: int, classes: dict[int, str]) -> list[Scenario]:
     """The main one first."""
-    others = [Scenario(count) for count in (1, 2, 3, 5) if count != clicks] + [Scenario(clicks, one_wrong=True)]
+    others = [Scenario(count) for count in (1, 2, 3, 5) if count != clicks] + [
+        Scenario(clicks, one_wrong=True)
+    ]
     if {"healthy", "tumour"} <= set(classes.values()):
         others += [Scenario(clicks, ("healthy", "tumour")), Scenario(clicks, ("healthy",))]
     return [Scenario(clicks), *others]
 
 
-def taught_models(base: Model, labelled: Labelled, scenario: Scenario, seed: int) -> Iterator[tuple[Model, np.ndarray]]:
+def taught_models(
+    base: Model, labelled: Labelled, scenario: Scenario, seed: int
+) -> Iterator[tuple[Model, np.ndarray]]:
     """For each draw, the taught model and the labels that remain to be scored."""
     cube, labels = labelled
     classes = base.card.classes
-    wanted = {label: name for label, name in classes.items() if canonical_name(name) in scenario.tissues or not scenario.tissues}
+    wanted = {
+        label: name
+        for label, name in classes.items()
+        if canonical_name(name) in scenario.tissues or not scenario.tissues
+    }
     for draw in range(DRAWS):
         random, points = np.random.default_rng([seed, draw]), []
         for label, name in wanted.items():
@@ -52,6 +60,8 @@ def taught_models(base: Model, labelled: Labelled, scenario: Scenario, seed: int
             slip.tissue = str(random.choice([name for name in classes.values() if name != slip.tissue]))
         unclicked = np.ones(cube.shape, bool)
         unclicked[[point.row for point in points], [point.column for point in points]] = False
-        scored = np.where(np.asarray(distance_transform_edt(unclicked)) > CLEARANCE, labels, np.uint8(UNLABELLED))
+        scored = np.where(
+            np.asarray(distance_transform_edt(unclicked)) > CLEARANCE, labels, np.uint8(UNLABELLED)
+        )
         if scored.any():
             yield teach(base, cube, lessons_from(base, cube, points)), scored

@@ -10,7 +10,7 @@ import numpy as np
 from ..camera.cube import Cube
 from ..camera.sensor import Sensor
 from ..camera.wavelengths import covered, describe_bands, shared_bands
-from ..core.errors import InputError, naming, reading, size_text
+from ..core.errors import InputError, naming, size_text
 from ..core.tissue import UNLABELLED
 
 
@@ -44,7 +44,9 @@ class Capture:
         cube, labels = self.read()
         with naming(self.file):
             if labels.shape != cube.shape:
-                raise InputError(f"its cube is {size_text(cube.shape)}; its labels are {size_text(labels.shape)}")
+                raise InputError(
+                    f"its cube is {size_text(cube.shape)}; its labels are {size_text(labels.shape)}"
+                )
             cube = cube if self.wavelengths is None else cube.resampled(self.wavelengths)
         labels = labels * cube.readable
         if self.chosen is not None:
@@ -84,13 +86,22 @@ class Cohort:
                 raise InputError(f"{capture.file}: has no labelled pixel with a reading")
             for label in np.flatnonzero(counts).tolist():
                 if names.setdefault(label, name := capture.classes[label]) != name:
-                    raise InputError(f"{capture.file}: label {label} is {name}; in earlier data it is {names[label]}")
+                    raise InputError(
+                        f"{capture.file}: label {label} is {name}; in earlier data it is {names[label]}"
+                    )
             surveyed.append(replace(capture, counts=counts))
             grids.append((capture, cube.bands, cube.wavelengths))
             spatial &= cube.spatial
             sparse |= bool(counts.sum() == np.count_nonzero(cube.readable) < labels.size)
         bands, wavelengths = _common_bands(grids, sensor)
-        return cls([replace(c, wavelengths=wavelengths) for c in surveyed], names, bands, wavelengths, spatial, sparse)
+        return cls(
+            [replace(c, wavelengths=wavelengths) for c in surveyed],
+            names,
+            bands,
+            wavelengths,
+            spatial,
+            sparse,
+        )
 
     @property
     def patients(self) -> list[str]:
@@ -117,14 +128,18 @@ def _common_bands(
     if sensor is not None:
         if len(known) < len(grids):
             lacking = next(capture for capture, _, wavelengths in grids if wavelengths is None)
-            raise InputError(f"{lacking.file}: has no wavelengths, so it cannot be resampled to {sensor.name}")
+            raise InputError(
+                f"{lacking.file}: has no wavelengths, so it cannot be resampled to {sensor.name}"
+            )
         wanted = sensor.wavelengths
         for wavelengths in known:
             wanted = shared_bands(wavelengths, wanted)
     bands = grids[0][1] if wanted is None else len(wanted)
     for capture, count, wavelengths in grids:
         if wavelengths is None and count != bands:
-            raise InputError(f"{capture.file}: has {count} bands and no wavelengths; the other data has {bands}")
+            raise InputError(
+                f"{capture.file}: has {count} bands and no wavelengths; the other data has {bands}"
+            )
         if wavelengths is not None and wanted is not None and not covered(wavelengths, wanted).all():
             raise InputError(
                 f"{capture.file}: has {describe_bands(wavelengths)}; the other data has {describe_bands(wanted)}. "

@@ -11,7 +11,9 @@ from .manifest import MANIFEST, manifest_captures
 from .slim_brain import slim_brain_captures
 
 
-def read_cohort(paths: Sequence[Path], *, sensor: Sensor | None = None, class_table: Path | None = None) -> Cohort:
+def read_cohort(
+    paths: Sequence[Path], *, sensor: Sensor | None = None, class_table: Path | None = None
+) -> Cohort:
     """Each path is a manifest, a SLIM Brain file, or a folder that holds either at any depth."""
     manifests, matlab = [], []
     for path in paths:
@@ -20,9 +22,13 @@ def read_cohort(paths: Sequence[Path], *, sensor: Sensor | None = None, class_ta
         if path.is_dir():
             files = visible_files(path, "**/*")
             own_manifests = [file for file in files if file.name.lower() == MANIFEST]
-            own_matlab = [] if own_manifests else [file.absolute() for file in files if file.suffix.lower() == ".mat"]
+            own_matlab = (
+                [] if own_manifests else [file.absolute() for file in files if file.suffix.lower() == ".mat"]
+            )
         else:
-            own_manifests, own_matlab = ([], [path.absolute()]) if path.suffix.lower() == ".mat" else ([path], [])
+            own_manifests, own_matlab = (
+                ([], [path.absolute()]) if path.suffix.lower() == ".mat" else ([path], [])
+            )
         if not own_manifests and not slim_brain_captures(own_matlab):
             raise InputError(
                 f"{path}: holds no labelled data; expected a {MANIFEST}, or SLIM Brain files such as "

@@ -40,7 +40,9 @@ class Result:
     settings: list[dict[str, Any]] = field(default_factory=list)
 
     def __add__(self, other: "Result") -> "Result":
-        return Result(self.scores + other.scores, other.pictures | self.pictures, self.settings + other.settings)
+        return Result(
+            self.scores + other.scores, other.pictures | self.pictures, self.settings + other.settings
+        )
 
     @property
     def variants(self) -> list[str]:
@@ -49,18 +51,27 @@ class Result:
     def by_patient(self, variant: str) -> dict[str, list[Tally]]:
         """Each patient's captures and folds add up; draws of clicks stay apart."""
         tallies = defaultdict(list)
-        for (patient, _), tally in summed(((s.patient, s.draw), s.tally) for s in self.scores if s.variant == variant).items():
+        for (patient, _), tally in summed(
+            ((s.patient, s.draw), s.tally) for s in self.scores if s.variant == variant
+        ).items():
             tallies[patient].append(tally)
         return tallies
 
     def patient_metrics(self, variant: str, bands: int) -> dict[str, Metrics]:
         draws = self.by_patient(variant).items()
-        return {patient: mean_metrics([tally.metrics(bands=bands) for tally in tallies]) for patient, tallies in draws}
+        return {
+            patient: mean_metrics([tally.metrics(bands=bands) for tally in tallies])
+            for patient, tallies in draws
+        }
 
     def summary(self, variant: str, bands: int) -> dict[str, Any]:
         patients = self.patient_metrics(variant, bands)
         each = list(patients.values())
-        return {"mean": mean_metrics(each), "confidence_intervals": confidence_intervals(each), "patients": patients}
+        return {
+            "mean": mean_metrics(each),
+            "confidence_intervals": confidence_intervals(each),
+            "patients": patients,
+        }
 
 
 @dataclass(frozen=True)
@@ -75,13 +86,19 @@ class Evaluation:
 
     def to_json(self) -> dict[str, Any]:
         """The first kind's headline figures stand at the top, and again under `kinds`."""
-        kinds = {
-            name: {variant: result.summary(variant, self.cohort.bands) for variant in result.variants} | {"folds": result.settings}
+        kinds: dict[str, Any] = {
+            name: {variant: result.summary(variant, self.cohort.bands) for variant in result.variants}
+            | {"folds": result.settings}
             for name, result in self.results.items()
         }
         first = next(iter(kinds.values()))
-        header = {"format_version": FORMAT_VERSION, "protocol": self.protocol, "leak": self.leak, "scored": self.headline}
-        return header | dict(first[self.headline]) | {PLAIN: first[PLAIN], "kinds": kinds}
+        header = {
+            "format_version": FORMAT_VERSION,
+            "protocol": self.protocol,
+            "leak": self.leak,
+            "scored": self.headline,
+        }
+        return header | first[self.headline] | {PLAIN: first[PLAIN], "kinds": kinds}
 
 
 def evaluate(
@@ -106,13 +123,31 @@ def evaluate(
             name, folds = subject.name, [Fold([], [capture]) for capture in cohort.captures]
         else:
             name, folds = str(subject.kind), protocol_folds(cohort, protocol, seed)[:splits]
-        job = partial(_score_fold, cohort, classes, subject.content if isinstance(subject, Model) else subject, taught_clicks, seed)
+        job = partial(
+            _score_fold,
+            cohort,
+            classes,
+            subject.content if isinstance(subject, Model) else subject,
+            taught_clicks,
+            seed,
+        )
         side_by_side = isinstance(subject, Recipe) and not subject.kind.is_network
-        result = sum(run_folds([partial(job, fold) for fold in folds], scheduler=scheduler, side_by_side=side_by_side), Result())
+        result = sum(
+            run_folds([partial(job, fold) for fold in folds], scheduler=scheduler, side_by_side=side_by_side),
+            Result(),
+        )
         if SHOWN not in result.variants:
             raise InputError("no labelled pixel lies far enough from the clicks to be scored")
         results[name if name not in results else f"{name} ({len(results) + 1})"] = result
-    return Evaluation(cohort, classes, protocol, _leak(cohort, subjects, protocol), results, PLAIN if plain else SHOWN, clicks)
+    return Evaluation(
+        cohort,
+        classes,
+        protocol,
+        _leak(cohort, subjects, protocol),
+        results,
+        PLAIN if plain else SHOWN,
+        clicks,
+    )
 
 
 def _all_classes(cohort: Cohort, models: Sequence[Model]) -> dict[int, str]:
@@ -120,7 +155,9 @@ def _all_classes(cohort: Cohort, models: Sequence[Model]) -> dict[int, str]:
     for model in models:
         for label, name in model.card.classes.items():
             if classes.setdefault(label, name) != name:
-                raise InputError(f"{model.name}: its label {label} is {name}; in the data it is {classes[label]}")
+                raise InputError(
+                    f"{model.name}: its label {label} is {name}; in the data it is {classes[label]}"
+                )
     return dict(sorted(classes.items()))
 
 
@@ -137,10 +174,19 @@ def _leak(cohort: Cohort, subjects: Sequence[Recipe | Model], protocol: Protocol
 
 
 def _score_fold(
-    cohort: Cohort, classes: dict[int, str], subject: Recipe | bytes, clicks: int | None, seed: int, fold: Fold
+    cohort: Cohort,
+    classes: dict[int, str],
+    subject: Recipe | bytes,
+    clicks: int | None,
+    seed: int,
+    fold: Fold,
 ) -> Result:
     """A model travels as bytes, because a cluster cannot be sent a running one."""
-    model = Model(subject, "model") if isinstance(subject, bytes) else train(cohort.only(fold.training), subject, measure=False)
+    model = (
+        Model(subject, "model")
+        if isinstance(subject, bytes)
+        else train(cohort.only(fold.training), subject, measure=False)
+    )
     facts = {"tested": [capture.name for capture in fold.test], "healthy_from": model.card.rules.healthy_from}
     result = Result(settings=[facts | model.card.provenance.settings])
     for capture in fold.test:
@@ -148,14 +194,17 @@ def _score_fold(
     return result
 
 
-def _score_capture(model: Model, capture: Capture, classes: dict[int, str], clicks: int | None, seed: int) -> Result:
+def _score_capture(
+    model: Model, capture: Capture, classes: dict[int, str], clicks: int | None, seed: int
+) -> Result:
     labelled, result = capture.load(), Result()
     runs = [(SHOWN, [(model, labelled.labels)])]
     if clicks:
         main, *others = scenarios(clicks, model.card.classes)
-        runs = [(name, taught_models(model, labelled, s, seed)) for name, s in [(SHOWN, main), *((s.name, s) for s in others)]] + [
-            ("untaught", runs[0][1])
-        ]
+        runs = [
+            (name, taught_models(model, labelled, s, seed))
+            for name, s in [(SHOWN, main), *((s.name, s) for s in others)]
+        ] + [("untaught", runs[0][1])]
     for variant, draws in runs:
         for draw, (scored_model, labels) in enumerate(draws):
             shown, plain = both_maps(scored_model, labelled)
@@ -170,5 +219,7 @@ def _score_capture(model: Model, capture: Capture, classes: dict[int, str], clic
                     "Shown": shown.picture(),
                     "Plain": plain.picture(),
                 }
-                result.pictures[capture.name] = {caption: png_bytes(picture) for caption, picture in pictures.items()}
+                result.pictures[capture.name] = {
+                    caption: png_bytes(picture) for caption, picture in pictures.items()
+                }
     return result

@@ -20,7 +20,8 @@ MIN_PATIENTS = 2
 MEAN_TUMOUR_SHOWN_HEALTHY = 0.025
 WORST_TUMOUR_SHOWN_HEALTHY = 0.10
 MIN_HEALTHY_KEPT = 0.5
-_THRESHOLDS = 1 - np.geomspace(0.3, 0.002, 60)
+_HEALTHY_FOR_MARGIN = 0.05
+_THRESHOLDS = 1 - np.geomspace(0.3, 1e-4, 80)
 _FAMILIAR_SHARE = 0.97
 _FAMILIAR_MARGIN = 1.2
 
@@ -38,7 +39,9 @@ def familiarity_limit(trials: Sequence[Trial], cohort: Cohort, own: Familiarity)
 
     def reach(rule: Familiarity, capture: Capture) -> float:
         cube, labels = capture.load()
-        return float(np.quantile(familiarity.distances(cube.lines, rule)[labels != UNLABELLED], _FAMILIAR_SHARE))
+        return float(
+            np.quantile(familiarity.distances(cube.lines, rule)[labels != UNLABELLED], _FAMILIAR_SHARE)
+        )
 
     seen = [reach(own, capture) for capture in cohort.captures]
     unseen = [reach(trial.familiarity, capture) for trial in trials for capture in trial.held_out]
@@ -47,7 +50,7 @@ def familiarity_limit(trials: Sequence[Trial], cohort: Cohort, own: Familiarity)
 
 
 def healthy_threshold(trials: Sequence[Trial], classes: dict[int, str]) -> float | None:
-    """The lowest threshold that shows next to no held-out tumour as healthy; None if little healthy is left.
+    """A threshold that shows next to no held-out tumour as healthy; None if little healthy is left.
 
     A threshold that hides most healthy tissue has not shown that the model can tell the two apart.
     """
@@ -64,23 +67,38 @@ def healthy_threshold(trials: Sequence[Trial], classes: dict[int, str]) -> float
             shown = map_image(Setup(model), cube)
             for label, patients in passed.items():
                 claimed = shown.probabilities.swapaxes(1, 2)[(labels == label) & (shown.planes[1] == healthy)]
-                share = np.sort(claimed[:, healthy_channel] / claimed[:, [healthy_channel, tumour_channel]].sum(axis=1))
+                share = np.sort(
+                    claimed[:, healthy_channel] / claimed[:, [healthy_channel, tumour_channel]].sum(axis=1)
+                )
                 if count := np.count_nonzero(labels == label):
-                    patients[capture.patient].append([count, *(len(share) - np.searchsorted(share, _THRESHOLDS))])
+                    patients[capture.patient].append(
+                        [count, *(len(share) - np.searchsorted(share, _THRESHOLDS))]
+                    )
     if min(map(len, passed.values())) < MIN_PATIENTS:
         return None
-    kept, painted = (np.array([np.sum(rows, axis=0) for rows in passed[label].values()]) for label in (healthy, tumour))
+    kept, painted = (
+        np.array([np.sum(rows, axis=0) for rows in passed[label].values()]) for label in (healthy, tumour)
+    )
     kept, painted = kept[:, 1:] / kept[:, :1], painted[:, 1:] / painted[:, :1]
-    safe = (painted.mean(axis=0) <= MEAN_TUMOUR_SHOWN_HEALTHY) & (painted.max(axis=0) <= WORST_TUMOUR_SHOWN_HEALTHY)
-    earned = _THRESHOLDS[safe & (kept.mean(axis=0) >= MIN_HEALTHY_KEPT)]
-    return float(earned[0]) if earned.size else None
+    safe = (painted.mean(axis=0) <= MEAN_TUMOUR_SHOWN_HEALTHY) & (
+        painted.max(axis=0) <= WORST_TUMOUR_SHOWN_HEALTHY
+    )
+    kept = kept.mean(axis=0)[safe]
+    if not kept.size or kept[0] < MIN_HEALTHY_KEPT:
+        return None
+    # The next patient's tumour may be harder than any so far, so take all the margin that comes cheaply.
+    return float(_THRESHOLDS[safe][kept >= kept[0] - _HEALTHY_FOR_MARGIN][-1])
 
 
 def measured_accuracy(trials: Sequence[Trial], rules: Rules, classes: dict[int, str]) -> Accuracy | None:
     shown, plain = [], []
     for model, own_familiarity, held_out in trials:
         limit = rules.familiarity.limit if rules.familiarity else np.inf
-        ruled = model.with_card(rules=rules.model_copy(update={"familiarity": own_familiarity.model_copy(update={"limit": limit})}))
+        ruled = model.with_card(
+            rules=rules.model_copy(
+                update={"familiarity": own_familiarity.model_copy(update={"limit": limit})}
+            )
+        )
         for capture in held_out:
             labelled = capture.load()
             for tallies, tissue_map in zip((shown, plain), both_maps(ruled, labelled), strict=True):

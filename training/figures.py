@@ -50,14 +50,20 @@ def line_colours(classes: dict[int, str]) -> dict[int, tuple[float, ...]]:
 
 
 def spectra_chart(
-    positions: np.ndarray, unit: str, classes: dict[int, str], means: Mapping[int, Any], spreads: Mapping[int, Any]
+    positions: np.ndarray,
+    unit: str,
+    classes: dict[int, str],
+    means: Mapping[int, Any],
+    spreads: Mapping[int, Any],
 ) -> bytes:
     order, colours = np.argsort(positions), line_colours(classes)
     with chart(unit, "Mean ± standard deviation", size=(8.4, 3.6)) as result:
         for label in means:
             mean, spread = np.array(means[label])[order], np.array(spreads[label])[order]
             result.axes.plot(positions[order], mean, color=colours[label], label=classes[label])
-            result.axes.fill_between(positions[order], mean - spread, mean + spread, color=colours[label], alpha=0.12, lw=0)
+            result.axes.fill_between(
+                positions[order], mean - spread, mean + spread, color=colours[label], alpha=0.12, lw=0
+            )
     return result.png
 
 
@@ -69,7 +75,9 @@ def roc_chart(patients: Sequence[Tally]) -> bytes:
         result.axes.plot([0, 1], [0, 1], color="0.8", lw=1)
         for place, (label, name) in enumerate(classes.items()):
             if curves := [np.interp(_RATES, *curve) for tally in patients if (curve := tally.roc(place))]:
-                result.axes.plot([0, *_RATES], [0, *np.mean(curves, axis=0)], color=colours[label], label=name)
+                result.axes.plot(
+                    [0, *_RATES], [0, *np.mean(curves, axis=0)], color=colours[label], label=name
+                )
     return result.png
 
 
@@ -78,13 +86,19 @@ def reliability_chart(variants: Mapping[str, Sequence[Tally]]) -> bytes:
     with chart("Probability of the likeliest class", "How often it is right") as result:
         result.axes.plot([0, 1], [0, 1], color="0.8", lw=1)
         for name, patients in variants.items():
-            share, right, confidence = np.mean([t.reliability / t.reliability[:, 0].sum() for t in patients], axis=0).T
+            share, right, confidence = np.mean(
+                [t.reliability / t.reliability[:, 0].sum() for t in patients], axis=0
+            ).T
             filled = share > 0.002
-            result.axes.plot(confidence[filled] / share[filled], right[filled] / share[filled], "o-", ms=4, label=name)
+            result.axes.plot(
+                confidence[filled] / share[filled], right[filled] / share[filled], "o-", ms=4, label=name
+            )
     return result.png
 
 
-def lines_chart(x_label: str, y_label: str, lines: Mapping[str, tuple[Sequence[float], Sequence[Any]]]) -> bytes:
+def lines_chart(
+    x_label: str, y_label: str, lines: Mapping[str, tuple[Sequence[float], Sequence[Any]]]
+) -> bytes:
     with chart(x_label, y_label, size=(6, 3.6)) as result:
         for name, (x, y) in lines.items():
             result.axes.plot(x, np.array(y, float), "o-", ms=4, label=name)

@@ -41,7 +41,10 @@ def protocol_folds(cohort: Cohort, protocol: Protocol, seed: int) -> list[Fold]:
 
 def _folds(cohort: Cohort, numbers: np.ndarray) -> list[Fold]:
     numbered = list(zip(cohort.captures, numbers, strict=True))
-    return [Fold([c for c, n in numbered if n != fold], [c for c, n in numbered if n == fold]) for fold in np.unique(numbers)]
+    return [
+        Fold([c for c, n in numbered if n != fold], [c for c, n in numbered if n == fold])
+        for fold in np.unique(numbers)
+    ]
 
 
 def _pixel_folds(cohort: Cohort, seed: int) -> list[Fold]:

@@ -33,7 +33,9 @@ def read_class_table(path: Path) -> tuple[Codes, dict[int, str]]:
             if (code := whole_number(record, "code")) in names:
                 raise InputError(f"line {record.line}: the code {code} appears twice")
             names[code] = canonical_name(record.fields["name"])
-        firsts = {name: code for code, name in sorted(names.items(), reverse=True) if name not in _IGNORED_NAMES}
+        firsts = {
+            name: code for code, name in sorted(names.items(), reverse=True) if name not in _IGNORED_NAMES
+        }
         if not 0 < len(firsts) < 255:
             raise InputError(f"names {len(firsts)} classes; expected between 1 and 254")
     if all(name in BRAIN_CLASSES.values() for name in firsts):
@@ -46,7 +48,9 @@ def read_class_table(path: Path) -> tuple[Codes, dict[int, str]]:
     return codes, {label: name for name, label in labels.items()}
 
 
-def manifest_captures(path: Path, *, class_table: Path | None = None, sensor: Sensor | None = None) -> list[Capture]:
+def manifest_captures(
+    path: Path, *, class_table: Path | None = None, sensor: Sensor | None = None
+) -> list[Capture]:
     """`sensor` serves the frames whose row names none."""
     if class_table is None and path.with_name(CLASS_TABLE).is_file():
         class_table = path.with_name(CLASS_TABLE)
@@ -70,7 +74,9 @@ def manifest_captures(path: Path, *, class_table: Path | None = None, sensor: Se
                 if isinstance(own_sensor, Path):
                     own_sensor = read_sensor(own_sensor, matrix=record.fields.get("matrix") or None)
                 calibration = partial(_calibration, own_sensor.model_dump_json(), white, dark)
-            name = record.fields.get("capture") or (image.stem if patient in image.stem else f"{patient}/{image.stem}")
+            name = record.fields.get("capture") or (
+                image.stem if patient in image.stem else f"{patient}/{image.stem}"
+            )
             stated = record.fields.get("simulated", "").lower() not in ("", "no", "false", "0")
             simulated = stated or bool(white and read_conditions(white).simulated)
             read = partial(_read_capture, image, labels, codes, calibration)
@@ -115,7 +121,9 @@ def read_labels(path: Path, codes: Codes | None) -> np.ndarray:
     """A label image. Without `codes`, its values must be the brain table's."""
     with reading(path, "label image"):
         if codes is None and format_of(path) is None:
-            raise InputError(f"has another source's codes; state what they mean in {CLASS_TABLE} or with --classes")
+            raise InputError(
+                f"has another source's codes; state what they mean in {CLASS_TABLE} or with --classes"
+            )
         values = _read_values(path)
         if values.ndim == 3 and np.all(values == values[..., :1]):
             values = values[..., 0]

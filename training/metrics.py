@@ -14,7 +14,14 @@ from ..core.tissue import UNDECIDED, find_label
 
 Metrics = dict[str, float | None]
 
-KEY_METRICS = ("overall_accuracy", "undecided", "macro_f1", "tumour_sensitivity", "tumour_specificity", "tumour_shown_healthy")
+KEY_METRICS = (
+    "overall_accuracy",
+    "undecided",
+    "macro_f1",
+    "tumour_sensitivity",
+    "tumour_specificity",
+    "tumour_shown_healthy",
+)
 _SCORE_BINS = 2000
 _LOGIT_RANGE = 25.0
 CONFIDENCE_BINS = 10
@@ -31,7 +38,11 @@ class Tally:
 
     @classmethod
     def of(
-        cls, classes: dict[int, str], truth: np.ndarray, shown: np.ndarray, probabilities: Mapping[int, np.ndarray]
+        cls,
+        classes: dict[int, str],
+        truth: np.ndarray,
+        shown: np.ndarray,
+        probabilities: Mapping[int, np.ndarray],
     ) -> Self:
         """`truth` and `shown` are labels. `probabilities` has an entry for each class that the model knows."""
         count = len(classes)
@@ -39,19 +50,32 @@ class Tally:
         place[list(classes)] = np.arange(count)
         rows = place[truth]
         confusion = np.bincount(rows * (count + 1) + place[shown], minlength=count * (count + 1))
-        table = np.stack([probabilities.get(label, np.zeros(len(truth))) for label in classes]).astype(np.float64)
+        table = np.stack([probabilities.get(label, np.zeros(len(truth))) for label in classes]).astype(
+            np.float64
+        )
         # Bins even in log-odds keep the order of probabilities near 0 and 1.
-        odds = np.log(table + np.exp(-_LOGIT_RANGE)) - np.log(np.maximum(1 - table, 0) + np.exp(-_LOGIT_RANGE))
+        odds = np.log(table + np.exp(-_LOGIT_RANGE)) - np.log(
+            np.maximum(1 - table, 0) + np.exp(-_LOGIT_RANGE)
+        )
         bins = np.clip((odds / _LOGIT_RANGE + 1) / 2 * _SCORE_BINS, 0, _SCORE_BINS - 1).astype(int)
-        scores = [np.bincount((rows == n) * _SCORE_BINS + bins[n], minlength=2 * _SCORE_BINS) for n in range(count)]
+        scores = [
+            np.bincount((rows == n) * _SCORE_BINS + bins[n], minlength=2 * _SCORE_BINS) for n in range(count)
+        ]
         confidence = table.max(axis=0)
         level = np.minimum(confidence * CONFIDENCE_BINS, CONFIDENCE_BINS - 1).astype(int)
-        sums = [np.bincount(level, w, CONFIDENCE_BINS) for w in (None, table.argmax(axis=0) == rows, confidence)]
-        return cls(classes, confusion.reshape(count, -1), np.reshape(scores, (count, 2, -1)), np.stack(sums, axis=1))
+        sums = [
+            np.bincount(level, w, CONFIDENCE_BINS) for w in (None, table.argmax(axis=0) == rows, confidence)
+        ]
+        return cls(
+            classes, confusion.reshape(count, -1), np.reshape(scores, (count, 2, -1)), np.stack(sums, axis=1)
+        )
 
     def __add__(self, other: "Tally") -> "Tally":
         return Tally(
-            self.classes, self.confusion + other.confusion, self.scores + other.scores, self.reliability + other.reliability
+            self.classes,
+            self.confusion + other.confusion,
+            self.scores + other.scores,
+            self.reliability + other.reliability,
         )
 
     def roc(self, place: int) -> tuple[np.ndarray, np.ndarray] | None:
@@ -73,7 +97,10 @@ class Tally:
             "f1": _ratios(2 * right, present + claimed),
             "auc": [None if curve is None else float(np.trapezoid(curve[1], curve[0])) for curve in curves],
         }
-        by_class = {name: [v if n else None for v, n in zip(values, present, strict=True)] for name, values in by_class.items()}
+        by_class = {
+            name: [v if n else None for v, n in zip(values, present, strict=True)]
+            for name, values in by_class.items()
+        }
         result: Metrics = {
             "overall_accuracy": _ratio(right.sum(), total),  # Equation 5.
             "undecided": _ratio(confusion[:, -1].sum(), total),

@@ -3,7 +3,6 @@
 import base64
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
@@ -54,5 +53,5 @@ def confusion_table(caption: str, patients: Sequence[Tally]) -> Table:
 def write_page(path: Path, title: str, warnings: Sequence[str], sections: Sequence[Section]) -> None:
     environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
     environment.filters["png_url"] = lambda png: "data:image/png;base64," + base64.b64encode(png).decode()
-    template = environment.from_string(files(__package__).joinpath("page.html").read_text("utf-8"))
+    template = environment.from_string(Path(__file__).with_name("page.html").read_text("utf-8"))
     write_whole(path, template.render(title=title, warnings=warnings, sections=sections).encode())

@@ -13,7 +13,9 @@ from ..core.progress import tracked
 T = TypeVar("T")
 
 
-def run_folds(jobs: Sequence[Callable[[], T]], *, scheduler: str | None = None, side_by_side: bool = True) -> list[T]:
+def run_folds(
+    jobs: Sequence[Callable[[], T]], *, scheduler: str | None = None, side_by_side: bool = True
+) -> list[T]:
     """Results in the jobs' order. Threads do locally: scikit-learn and our kernels release the GIL."""
     with ExitStack() as stack:
         if scheduler:
@@ -28,7 +30,11 @@ def run_folds(jobs: Sequence[Callable[[], T]], *, scheduler: str | None = None, 
         else:
             stack.enter_context(threadpool_limits(1, user_api="blas"))
         # Dask's back end cannot hand results back one by one.
-        parallel = joblib.Parallel(-1 if side_by_side or scheduler else 1, prefer="threads", return_as="list" if scheduler else "generator")
+        parallel = joblib.Parallel(
+            -1 if side_by_side or scheduler else 1,
+            prefer="threads",
+            return_as="list" if scheduler else "generator",
+        )
         results = parallel(joblib.delayed(_run_alone)(job) for job in jobs)
         return cast(list[T], list(tracked(results, "Folds", len(jobs))))
 

@@ -58,7 +58,7 @@ def fit_pixel_model(cohort: Cohort, recipe: Recipe) -> Fitted:
 
 def _pairwise_svm(c: float) -> OneVsOneClassifier:
     # As in scikit-learn's SVC, but solved in the primal: time grows with the pixels, not with their square.
-    return OneVsOneClassifier(LinearSVC(C=c, dual=False))
+    return OneVsOneClassifier(LinearSVC(C=c).set_params(dual=False))
 
 
 class _PairwiseScores(TransformerMixin, BaseEstimator):
@@ -92,16 +92,21 @@ def export_svm(estimator: Any) -> onnx.GraphProto:
     return Linear(weights, biases, np.eye(len(biases))).graph()
 
 
-def fit_forest(spectra: np.ndarray, labels: np.ndarray, seed: int, depth: int | None = None) -> RandomForestClassifier:
+def fit_forest(
+    spectra: np.ndarray, labels: np.ndarray, seed: int, depth: int | None = None
+) -> RandomForestClassifier:
     return RandomForestClassifier(TREES, max_depth=depth, random_state=seed, n_jobs=-1).fit(spectra, labels)
 
 
 def _trees(estimator: Any) -> list[Tree]:
     trees = (member.tree_ for member in estimator.estimators_)
-    return [Tree(t.children_left, t.children_right, t.feature, t.threshold, t.value[:, 0].astype(np.float32)) for t in trees]
+    return [
+        Tree(t.children_left, t.children_right, t.feature, t.threshold, t.value[:, 0].astype(np.float32))
+        for t in trees
+    ]
 
 
-def export_forest(estimator: RandomForestClassifier) -> onnx.GraphProto:
+def export_forest(estimator: Any) -> onnx.GraphProto:
     return forest_graph(_trees(estimator), bands=estimator.n_features_in_)
 
 
@@ -111,7 +116,9 @@ def check_export(graph: onnx.GraphProto, estimator: Any, spectra: np.ndarray) ->
     if engine is None:
         raise RuntimeError("the exported graph is not one that the compiled kernels can run")
     seen = spectra[:: max(1, len(spectra) // _CHECKED_PIXELS)]
-    probes = np.vstack([seen, (seen + seen[::-1]) / 2]).astype(np.float32)  # Mixtures lie near the boundaries.
+    probes = np.vstack([seen, (seen + seen[::-1]) / 2]).astype(
+        np.float32
+    )  # Mixtures lie near the boundaries.
     expected = estimator.predict_proba(probes.astype(np.float64))
     found = engine.probabilities(np.ascontiguousarray(probes.T[None]))[0].T
     shortfall = expected.max(axis=1) - expected[np.arange(len(probes)), found.argmax(axis=1)]

@@ -22,7 +22,9 @@ def both_maps(model: Model, labelled: Labelled) -> tuple[TissueMap, TissueMap]:
 
 def tally_map(classes: dict[int, str], tissue_map: TissueMap, labels: np.ndarray) -> Tally:
     scored = labels != UNLABELLED
-    probabilities = dict(zip(tissue_map.classes, tissue_map.probabilities.transpose(1, 0, 2)[:, scored], strict=True))
+    probabilities = dict(
+        zip(tissue_map.classes, tissue_map.probabilities.transpose(1, 0, 2)[:, scored], strict=True)
+    )
     return Tally.of(classes, labels[scored], tissue_map.labels[scored], probabilities)
 
 

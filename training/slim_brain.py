@@ -45,9 +45,15 @@ def slim_brain_captures(files: Iterable[Path]) -> list[Capture]:
         if identity := _identify(path):
             name, part = identity
             if not found[name].setdefault(part, path).samefile(path):
-                raise InputError(f"{path}: the {part} of {name} is given twice; the other is {found[name][part]}")
+                raise InputError(
+                    f"{path}: the {part} of {name} is given twice; the other is {found[name][part]}"
+                )
     nearby = {path.parent for parts in found.values() for path in parts.values()}
-    nearby |= {folder.parent / usual for folder in nearby for usual in ("datasets", "GroundTruthMaps", "preProcessedImages")}
+    nearby |= {
+        folder.parent / usual
+        for folder in nearby
+        for usual in ("datasets", "GroundTruthMaps", "preProcessedImages")
+    }
     for path in sorted(path for folder in nearby if folder.is_dir() for path in folder.iterdir()):
         if (identity := _identify(path)) and identity[0] in found:
             found[identity[0]].setdefault(identity[1], path)
@@ -58,7 +64,9 @@ def slim_brain_captures(files: Iterable[Path]) -> list[Capture]:
         elif "table" in parts:
             file, read = parts["table"], partial(_read_table, parts["table"], parts.get("map"))
         elif "map" in parts:
-            raise InputError(f"{parts['map']}: has no spectra; expected {name}_dataset.mat or a SNAPimages cube")
+            raise InputError(
+                f"{parts['map']}: has no spectra; expected {name}_dataset.mat or a SNAPimages cube"
+            )
         else:
             continue  # Much of the database is unlabelled.
         captures.append(Capture(name, name.split("C")[0], file, read, tissue.BRAIN_CLASSES))
@@ -79,7 +87,9 @@ def _read_map(path: Path) -> np.ndarray:
 
 def _cube(spectra: np.ndarray, *, spatial: bool = True) -> Cube:
     if spectra.shape[-1] != len(SLIM_BRAIN_NM):
-        raise InputError(f"holds {spectra.shape[-1]} bands; expected the snapshot camera's {len(SLIM_BRAIN_NM)}")
+        raise InputError(
+            f"holds {spectra.shape[-1]} bands; expected the snapshot camera's {len(SLIM_BRAIN_NM)}"
+        )
     return Cube.from_spectra(spectra, SLIM_BRAIN_NM, spatial=spatial)
 
 
@@ -96,7 +106,9 @@ def _read_table(path: Path, map_path: Path | None) -> Labelled:
         spectra, codes = read_mat(path, ["data", "label"])
         truth = _labels(codes.ravel())
         if spectra.ndim != 2 or len(spectra) != len(truth):
-            raise InputError(f"has {size_text(spectra.shape)} data; expected a row for each of {len(truth)} labels")
+            raise InputError(
+                f"has {size_text(spectra.shape)} data; expected a row for each of {len(truth)} labels"
+            )
         if labels is None:
             return Labelled(_cube(spectra[None], spatial=False), truth[None])
         columns, rows = np.nonzero(labels.T)

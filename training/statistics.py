@@ -31,13 +31,20 @@ def tissue_statistics(cohort: Cohort) -> tuple[TissueStatistics, Familiarity]:
         covariances.append(spectra.T @ spectra / len(spectra))
     centres = {label: np.mean(means[label], axis=0) for label in sorted(means)}
     within = np.mean(covariances, axis=0) + 1e-9 * np.eye(cohort.bands)
-    between = sum(share * np.outer(mean - centres[label], mean - centres[label]) for label, mean, share in parts)
+    between = sum(
+        share * np.outer(mean - centres[label], mean - centres[label]) for label, mean, share in parts
+    )
     statistics = TissueStatistics(
         means={label: centre.tolist() for label, centre in centres.items()},
-        spreads={label: np.sqrt(np.mean(variances[label], 0) + np.var(means[label], 0)).tolist() for label in centres},
+        spreads={
+            label: np.sqrt(np.mean(variances[label], 0) + np.var(means[label], 0)).tolist()
+            for label in centres
+        },
         covariance=within.tolist(),
     )
-    return statistics, familiarity.describe(within + between / len(cohort.captures), np.array(list(centres.values())))
+    return statistics, familiarity.describe(
+        within + between / len(cohort.captures), np.array(list(centres.values()))
+    )
 
 
 def likeness_limit(cohort: Cohort, statistics: TissueStatistics, seed: int) -> float | None:
@@ -52,11 +59,16 @@ def likeness_limit(cohort: Cohort, statistics: TissueStatistics, seed: int) -> f
     return min(limits, default=None)
 
 
-def _nearest_tumour(labelled: Labelled, healthy: int, tumour: int, metric: np.ndarray, random: np.random.Generator) -> float:
+def _nearest_tumour(
+    labelled: Labelled, healthy: int, tumour: int, metric: np.ndarray, random: np.random.Generator
+) -> float:
     picture, cortex = Picture(labelled.cube), np.isin(labelled.labels, (healthy, tumour)).astype(np.float32)
     places, found = np.argwhere(labelled.labels == healthy), []
     for _ in range(_LIKENESS_DRAWS):
-        points = [TeachingPoint(row=y, column=x, tissue="healthy") for y, x in random.choice(places, _LIKENESS_POINTS)]
+        points = [
+            TeachingPoint(row=y, column=x, tissue="healthy")
+            for y, x in random.choice(places, _LIKENESS_POINTS)
+        ]
         centre = np.mean([picture.lesson(point, metric).spectra.mean(axis=0) for point in points], axis=0)
         rule = likeness.describe(picture.spectra, picture.local, centre, 0)
         found.append(likeness.distances(labelled.cube.lines, cortex, rule)[labelled.labels == tumour])

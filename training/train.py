@@ -18,13 +18,16 @@ from .statistics import likeness_limit, tissue_statistics
 def train(cohort: Cohort, recipe: Recipe, *, measure: bool = True) -> Model:
     """`measure` stores the accuracy on held-out patients in the model."""
     if len(cohort.classes) < 2:
-        raise InputError(f"the training data holds only {', '.join(cohort.classes.values())}; expected two classes or more")
+        raise InputError(
+            f"the training data holds only {', '.join(cohort.classes.values())}; expected two classes or more"
+        )
     if recipe.tune and not recipe.kind.is_network:
         recipe = replace(recipe, setting=tuned_setting(cohort, recipe))
     folds = patient_folds(cohort, recipe.held_out_folds, recipe.seed) if recipe.held_out_folds > 1 else []
     folds = [fold for fold in folds if fold.training and len(cohort.only(fold.training).classes) > 1]
     trials = [
-        Trial(*_fit(cohort.only(fold.training), recipe), fold.test) for fold in tracked(folds, "Holding out patients", len(folds))
+        Trial(*_fit(cohort.only(fold.training), recipe), fold.test)
+        for fold in tracked(folds, "Holding out patients", len(folds))
     ]
     model, familiarity = _fit(cohort, recipe)
     familiarity.limit = familiarity_limit(trials, cohort, familiarity)

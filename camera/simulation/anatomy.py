@@ -38,7 +38,9 @@ def random_anatomy(seed: int, shape: tuple[int, int], *, variation: float = 1.0)
     random = np.random.default_rng(seed)
     size = min(shape)
     y, x = (np.indices(shape, np.float32) + 0.5) / np.array(shape, np.float32)[:, None, None] * 2 - 1
-    radius = (np.abs(x / 0.86) ** 2.6 + np.abs(y / 0.95) ** 2.6) ** (1 / 2.6) + 0.025 * _noise(random, shape, size / 9)
+    radius = (np.abs(x / 0.86) ** 2.6 + np.abs(y / 0.95) ** 2.6) ** (1 / 2.6) + 0.025 * _noise(
+        random, shape, size / 9
+    )
     cortex = _step(0.8 + 0.012 * _noise(random, shape, size / 25) - radius, 0.8 / size)
     drape = _step(radius - 1, 0.8 / size)
 
@@ -61,9 +63,11 @@ def random_anatomy(seed: int, shape: tuple[int, int], *, variation: float = 1.0)
     maps = np.zeros((len(PROPERTIES), *shape), np.float32)
     for label, share in shares.items():
         own = 0.8 * patient + 0.6 * random.normal(size=len(PROPERTIES))
-        maps += (_TISSUES[label] * np.exp(variation * _BETWEEN_PATIENTS * own))[:, None, None] * share
+        maps += (np.array(_TISSUES[label]) * np.exp(variation * _BETWEEN_PATIENTS * own))[
+            :, None, None
+        ] * share
     maps *= [np.exp(spread * _noise(random, shape, size / 30)) for spread in _WITHIN_PATIENT]
-    properties = dict(zip(PROPERTIES, maps, strict=True))
+    properties: dict[str, np.ndarray] = dict(zip(PROPERTIES, maps, strict=True))
     properties["blood"] *= 1 + 0.3 * sulci * shares[HEALTHY]
     np.minimum(properties["saturation"], 1, out=properties["saturation"])
 
@@ -71,8 +75,13 @@ def random_anatomy(seed: int, shape: tuple[int, int], *, variation: float = 1.0)
     for label, share in shares.items():
         labels[share * (1 - drape) > 0.85] = label
     relief = size / 55 * (np.tanh(np.abs(folds) * 1.5) * (1 - tumour) + 1.3 * tumour) * cortex
-    relief += size / 70 * _noise(random, shape, size / 22) * (1 - cortex) + 0.8 * (layers[VENOUS] + layers[ARTERIAL]) * cortex
-    shading, glare = _light(random, cv2.GaussianBlur(relief.astype(np.float32), (0, 0), 1.2) - size / 7 * radius**2)
+    relief += (
+        size / 70 * _noise(random, shape, size / 22) * (1 - cortex)
+        + 0.8 * (layers[VENOUS] + layers[ARTERIAL]) * cortex
+    )
+    shading, glare = _light(
+        random, cv2.GaussianBlur(relief.astype(np.float32), (0, 0), 1.2) - size / 7 * radius**2
+    )
     shading *= 1 - 0.3 * sulci * cortex - 0.45 * np.exp(-(((radius - 0.8) / 0.018) ** 2))
     shading *= 1 + 0.05 * drape * np.cos(np.indices(shape).sum(axis=0) * 2.1)  # The weave.
     pulsation = 0.04 + 0.12 * shares[ARTERIAL]
@@ -89,12 +98,16 @@ def _noise(random: np.random.Generator, shape: tuple[int, ...], scale: float) ->
     return (field - field.mean()) / field.std()
 
 
-def _vessel_trees(random: np.random.Generator, shape: tuple[int, int], *, trees: int, width: float) -> np.ndarray:
+def _vessel_trees(
+    random: np.random.Generator, shape: tuple[int, int], *, trees: int, width: float
+) -> np.ndarray:
     """Coverage by vessels that wander in from the rim and fork by Murray's law."""
     fine, centre, stride = 4, np.array(shape[::-1]) / 2, min(shape) / 45
     canvas = np.zeros(np.multiply(shape, fine), np.uint8)
     sides = random.uniform(0, 2 * np.pi) + np.arange(trees) * 2 * np.pi / trees
-    growing = [(centre * (1 + 0.8 * np.array([np.cos(a), np.sin(a)])), a + np.pi, max(width, 2.0)) for a in sides]
+    growing = [
+        (centre * (1 + 0.8 * np.array([np.cos(a), np.sin(a)])), a + np.pi, max(width, 2.0)) for a in sides
+    ]
     while growing:
         point, heading, calibre = growing.pop()
         bend = 0.0
@@ -119,4 +132,6 @@ def _light(random: np.random.Generator, height: np.ndarray) -> tuple[np.ndarray,
     shading = (1 + 0.35 * slope_y + 0.3 * slope_x) / np.sqrt(1 + slope_y**2 + slope_x**2)
     ripple_y, ripple_x = (0.035 * _noise(random, height.shape, 3) for _ in range(2))
     mirroring = np.exp(-((slope_y + ripple_y - 0.3) ** 2 + (slope_x + ripple_x - 0.22) ** 2) / 0.0012)
-    return np.clip(shading, 0.2, None).astype(np.float32), (3 * (mirroring > 0.4) * mirroring).astype(np.float32)
+    return np.clip(shading, 0.2, None).astype(np.float32), (3 * (mirroring > 0.4) * mirroring).astype(
+        np.float32
+    )

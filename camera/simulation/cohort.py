@@ -11,7 +11,12 @@ from .scene import Scene, simulated_sensor
 
 
 def write_cohort(
-    folder: Path, *, patients: int, seed: int = 0, variation: float = 1.0, frame_shape: tuple[int, int] | None = None
+    folder: Path,
+    *,
+    patients: int,
+    seed: int = 0,
+    variation: float = 1.0,
+    frame_shape: tuple[int, int] | None = None,
 ) -> Path:
     """Write frames, labels, references, the sensor and a manifest. Returns the manifest's path."""
     sensor = simulated_sensor()

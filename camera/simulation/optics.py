@@ -22,7 +22,7 @@ _ABSORPTION = np.array(
         (900, 6.42, 4.08, 0.068), (910, 6.5, 4.15, 0.073), (920, 6.55, 4.16, 0.11),
         (930, 6.54, 4.09, 0.17), (940, 6.5, 3.71, 0.27), (950, 6.45, 3.22, 0.39),
         (960, 6.35, 2.81, 0.42), (970, 6.22, 2.3, 0.45), (980, 6.04, 1.93, 0.43),
-        (990, 5.78, 1.52, 0.41), (1000, 5.48, 1.11, 0.36), 
+        (990, 5.78, 1.52, 0.41), (1000, 5.48, 1.11, 0.36),
     ]
 )  # fmt: skip
 
@@ -46,10 +46,14 @@ def tissue_reflectance(
     known = _ABSORPTION[:, 0]
     if wavelengths.min() < known[0] or wavelengths.max() > known[-1]:
         raise InputError(f"the simulator covers 600–1000 nm; the sensor has {describe_bands(wavelengths)}")
-    oxy, deoxy, pure_water = (np.interp(wavelengths, known, column).astype("f4") for column in _ABSORPTION.T[1:])
+    oxy, deoxy, pure_water = (
+        np.interp(wavelengths, known, column).astype("f4") for column in _ABSORPTION.T[1:]
+    )
     haemoglobin = saturation[..., None] * (oxy - deoxy) + deoxy
     absorption = blood[..., None] * haemoglobin + water[..., None] * pure_water
-    reduced = scattering[..., None] * np.exp(-scattering_power[..., None] * np.log(wavelengths / 500).astype("f4"))
+    reduced = scattering[..., None] * np.exp(
+        -scattering_power[..., None] * np.log(wavelengths / 500).astype("f4")
+    )
     return np.exp(-7 * np.sqrt(absorption / (3 * (absorption + reduced))))
 
 

@@ -29,7 +29,9 @@ def simulated_sensor() -> Sensor:
     response = np.exp(-1.8 * np.abs(bands[:, None] - bands))
     response = (response / response.sum(axis=1, keepdims=True)).reshape(5, 5, -1)[::-1].reshape(25, -1)
     coefficients = np.linalg.inv(response).round(6).tolist()
-    return Sensor(name="simulated", wavelengths_nm=SLIM_BRAIN_NM.tolist(), coefficients=coefficients, pattern=(5, 5))
+    return Sensor(
+        name="simulated", wavelengths_nm=SLIM_BRAIN_NM.tolist(), coefficients=coefficients, pattern=(5, 5)
+    )
 
 
 class Scene:
@@ -46,17 +48,23 @@ class Scene:
         rows, columns = self.cube_shape = sensor.cube_shape(self.frame_shape)
         self._random = np.random.default_rng(seed)
         self._noise = self._random.standard_normal(2**18 + self.frame_shape[1], np.float32)
-        self._unmix = np.linalg.pinv(sensor.matrix / sensor.matrix.sum(axis=1, keepdims=True)).astype(np.float32)
+        self._unmix = np.linalg.pinv(sensor.matrix / sensor.matrix.sum(axis=1, keepdims=True)).astype(
+            np.float32
+        )
 
         anatomy = random_anatomy(seed, (rows + 2 * MARGIN + 1, columns + 2 * MARGIN + 1), variation=variation)
         self._labels = anatomy.labels
 
         def mosaic(pulse: float) -> np.ndarray:
-            properties = anatomy.properties | {"blood": anatomy.properties["blood"] * (1 + pulse * anatomy.pulsation)}
+            properties = anatomy.properties | {
+                "blood": anatomy.properties["blood"] * (1 + pulse * anatomy.pulsation)
+            }
             tissue, drape = tissue_reflectance(sensor.wavelengths, **properties), anatomy.drape[..., None]
             diffuse = tissue * (1 - drape) + drape * drape_reflectance(sensor.wavelengths).astype(np.float32)
             cells = self._cells(diffuse * anatomy.shading[..., None] + anatomy.glare[..., None])
-            shape = np.add(np.multiply(anatomy.labels.shape, sensor.pattern), self.frame_shape) - np.multiply(self.cube_shape, sensor.pattern)
+            shape = np.add(np.multiply(anatomy.labels.shape, sensor.pattern), self.frame_shape) - np.multiply(
+                self.cube_shape, sensor.pattern
+            )
             return sensor.mosaic(cells, tuple(shape))
 
         self._resting = mosaic(0)
@@ -71,7 +79,9 @@ class Scene:
     @property
     def settings(self) -> CameraSettings:
         depth = self.sensor.bit_depth
-        return CameraSettings(exposure_us=self.exposure_us, gain_db=self.gain_db, serial_number="simulated", bit_depth=depth)
+        return CameraSettings(
+            exposure_us=self.exposure_us, gain_db=self.gain_db, serial_number="simulated", bit_depth=depth
+        )
 
     def render(self, seconds: float = 0.0, shift: tuple[float, float] | None = None) -> np.ndarray:
         """The frame at this time. Without a `shift`, in cube pixels, the brain moves with breath and pulse."""

@@ -87,7 +87,11 @@ class GenicamSource:
                 time.sleep(min(wait, timeout))
                 return None
             self._driver = _spawn(drive, self._request, self._memory.name)
-            self._asked, self._deadline, self._first_number = False, time.monotonic() + _START_S, self._last_number
+            self._asked, self._deadline, self._first_number = (
+                False,
+                time.monotonic() + _START_S,
+                self._last_number,
+            )
         try:
             reply = self._next_reply(self._driver[1], timeout)
         except (EOFError, OSError):
@@ -104,7 +108,9 @@ class GenicamSource:
         pixels = np.ndarray(reply.shape, reply.dtype, self._memory.buf).copy()
         depth = 8 if pixels.dtype == np.uint8 else self._request.bit_depth
         settings = reply.settings.model_copy(update={"bit_depth": depth})
-        return Frame(pixels, self._last_number, reply.arrived, time.time_ns() - int(age * 1e9), self.origin, settings)
+        return Frame(
+            pixels, self._last_number, reply.arrived, time.time_ns() - int(age * 1e9), self.origin, settings
+        )
 
     def configure(self, exposure_us: float | None, gain_db: float | None) -> CameraSettings:
         """From any thread, while another reads. Returns what the camera reads back."""
@@ -129,7 +135,10 @@ class GenicamSource:
             order = self._applying[0] if self._applying else Order()
             pipe.send_bytes(order.model_dump_json().encode())
             period = max(self.frame_period or 0, (order.exposure_us or 0) / 1e6)
-            self._asked, self._deadline = True, max(self._deadline, time.monotonic() + _SILENCE_S + 3 * min(period, 2))
+            self._asked, self._deadline = (
+                True,
+                max(self._deadline, time.monotonic() + _SILENCE_S + 3 * min(period, 2)),
+            )
         return Reply.model_validate_json(pipe.recv_bytes()) if pipe.poll(timeout) else None
 
     def _accept(self, reply: Reply) -> None:
@@ -140,7 +149,9 @@ class GenicamSource:
         self._request = self._request.model_copy(update=reply.settings.model_dump(exclude_none=True))
         if self._applying:
             (_, outcome), self._applying = self._applying, None
-            outcome.set_exception(InputError(reply.refusal)) if reply.refusal else outcome.set_result(reply.settings)
+            outcome.set_exception(InputError(reply.refusal)) if reply.refusal else outcome.set_result(
+                reply.settings
+            )
 
     def _fail(self, reason: str) -> SourceFault:
         if self._driver:

@@ -23,7 +23,9 @@ _FORMATS = {
     PixelFormat.BITS_8: ("Mono8",),
 }
 _INTACT_MOSAIC = {
-    **dict.fromkeys(("BinningHorizontal", "BinningVertical", "DecimationHorizontal", "DecimationVertical"), 1),
+    **dict.fromkeys(
+        ("BinningHorizontal", "BinningVertical", "DecimationHorizontal", "DecimationVertical"), 1
+    ),
     **dict.fromkeys(("ReverseX", "ReverseY"), False),
     **dict.fromkeys(("OffsetX", "OffsetY"), 0),
 }
@@ -55,7 +57,9 @@ def find_producer(given: Path | None) -> Path:
         return given.absolute()
     producers = installed_producers()
     if not producers or producers[0].name.lower() not in _XIMEA_PRODUCERS:
-        raise InputError(f"{_XIMEA_PRODUCERS[0]} was not found; install XIMEA's software package, or pass --cti")
+        raise InputError(
+            f"{_XIMEA_PRODUCERS[0]} was not found; install XIMEA's software package, or pass --cti"
+        )
     return producers[0]
 
 
@@ -75,7 +79,10 @@ def _harvester(producer: Path) -> Iterator[Any]:
 
 def list_cameras(producer: Path) -> list[str]:
     with _harvester(producer) as harvester:
-        return [f"{info.vendor} {info.model}, serial number {info.serial_number}" for info in harvester.device_info_list]
+        return [
+            f"{info.vendor} {info.model}, serial number {info.serial_number}"
+            for info in harvester.device_info_list
+        ]
 
 
 @contextlib.contextmanager
@@ -86,7 +93,11 @@ def open_device(request: CameraRequest) -> Iterator["Device"]:
         if not serials:
             raise InputError("no camera is connected")
         if len(chosen) != 1:
-            problem = "several cameras are connected" if chosen else f"camera {request.serial_number} is not connected"
+            problem = (
+                "several cameras are connected"
+                if chosen
+                else f"camera {request.serial_number} is not connected"
+            )
             raise InputError(f"{problem}; choose with --serial among {', '.join(serials)}")
         yield Device(harvester.create(chosen[0]), request, serials[chosen[0]])
 
@@ -103,12 +114,25 @@ class Device:
                 self._set(name, value)
         for name, text in request.features.items():
             kind = type(self._get(name))
-            self._set(name, text.lower() in ("true", "1", "on") if kind is bool else kind(text) if kind in (int, float) else text)
+            self._set(
+                name,
+                text.lower() in ("true", "1", "on")
+                if kind is bool
+                else kind(text)
+                if kind in (int, float)
+                else text,
+            )
         self._check_mosaic()
         offered = self._nodes.PixelFormat.symbolics
-        wanted = _FORMATS[request.pixel_format] if request.pixel_format else [n for names in _FORMATS.values() for n in names]
+        wanted = (
+            _FORMATS[request.pixel_format]
+            if request.pixel_format
+            else [n for names in _FORMATS.values() for n in names]
+        )
         if not (usable := [name for name in wanted if name in offered]):
-            raise InputError(f"the camera offers the pixel formats {', '.join(offered)}; expected {' or '.join(wanted)}")
+            raise InputError(
+                f"the camera offers the pixel formats {', '.join(offered)}; expected {' or '.join(wanted)}"
+            )
         self._set("PixelFormat", usable[0])
         for name, size in zip(("Height", "Width"), request.frame_shape or (), strict=False):
             if self._get(name) != size:
@@ -146,7 +170,9 @@ class Device:
             raise InputError(f"the camera sends {image.data_format}; expected 8, 10 or 16 bits of grey")
         shape = image.height, image.width
         if self._request.frame_shape not in (None, shape):
-            raise InputError(f"the camera sends {size_text(shape)} pixels; expected {size_text(self._request.frame_shape or ())}")
+            raise InputError(
+                f"the camera sends {size_text(shape)} pixels; expected {size_text(self._request.frame_shape or ())}"
+            )
         pixels, spare_bits = image.data.reshape(shape[0], -1)[:, : shape[1]], 16 - self._request.bit_depth
         if image.data_format == "Mono16":
             # Some modes shift the sensor's bits to the top. Noise always stirs the low bits otherwise.
@@ -158,7 +184,9 @@ class Device:
     def _check_mosaic(self) -> None:
         for name, intact in _INTACT_MOSAIC.items():
             if (value := self._get(name)) not in (None, intact):
-                raise InputError(f"the camera's {name} is {value}, which breaks the mosaic; expected {intact}")
+                raise InputError(
+                    f"the camera's {name} is {value}, which breaks the mosaic; expected {intact}"
+                )
 
     def _set_exposure(self, exposure_us: float | None, gain_db: float | None) -> None:
         try:
@@ -167,7 +195,9 @@ class Device:
                     self._set(name, value)
         finally:  # Read back: the camera rounds.
             exposure, gain = self._get("ExposureTime"), self._get("Gain")
-            self.settings = CameraSettings(exposure_us=exposure, gain_db=gain, serial_number=self._serial_number)
+            self.settings = CameraSettings(
+                exposure_us=exposure, gain_db=gain, serial_number=self._serial_number
+            )
 
     def _get(self, name: str) -> Any:
         try:

@@ -72,7 +72,12 @@ def _stream(device: Device, pipe: Connection, memory: SharedMemory) -> None:
             if asked and pixels is not None and not paused and not changing:
                 np.copyto(np.ndarray(pixels.shape, pixels.dtype, memory.buf), pixels)
                 reply = Reply(
-                    refusal=refusal, number=number, arrived=arrived, shape=pixels.shape, dtype=pixels.dtype.name, settings=device.settings
+                    refusal=refusal,
+                    number=number,
+                    arrived=arrived,
+                    shape=pixels.shape,
+                    dtype=pixels.dtype.name,
+                    settings=device.settings,
                 )
                 pipe.send_bytes(reply.model_dump_json().encode())
                 asked, refusal = False, None

@@ -44,7 +44,9 @@ class RecordedSource:
             calibration = self.recording.calibration(header.calibration) if self._own_calibration else None
         except InputError as error:
             raise SourceFault(str(error)) from error
-        return Frame(pixels, number, time.monotonic(), header.captured_ns, self.origin, header.settings, calibration)
+        return Frame(
+            pixels, number, time.monotonic(), header.captured_ns, self.origin, header.settings, calibration
+        )
 
     def close(self) -> None:
         self.recording.close()

@@ -31,10 +31,16 @@ class SimulatedSource:
         return Frame(pixels, tick, time.monotonic(), time.time_ns(), self.origin, self.scene.settings)
 
     def configure(self, exposure_us: float | None, gain_db: float | None) -> CameraSettings:
-        for name, value, (low, high) in (("exposure_us", exposure_us, _EXPOSURE_US), ("gain_db", gain_db, _GAIN_DB)):
+        for name, value, (low, high) in (
+            ("exposure_us", exposure_us, _EXPOSURE_US),
+            ("gain_db", gain_db, _GAIN_DB),
+        ):
             if value is not None and not low <= value <= high:
                 raise InputError(f"{name} is {value:g}; the camera takes {low:g} to {high:g}")
-        exposure, gain = self._wanted = exposure_us or self._wanted[0], self._wanted[1] if gain_db is None else gain_db
+        exposure, gain = self._wanted = (
+            exposure_us or self._wanted[0],
+            self._wanted[1] if gain_db is None else gain_db,
+        )
         return self.scene.settings.model_copy(update={"exposure_us": exposure, "gain_db": gain})
 
     def close(self) -> None:

@@ -23,7 +23,9 @@ def save_checkpoint(path: Path, network: torch.nn.Module, optimiser: torch.optim
 def load_checkpoint(path: Path, network: torch.nn.Module, optimiser: torch.optim.Optimizer) -> None:
     with reading(path, "checkpoint"), np.load(path, allow_pickle=False) as arrays:
         check_version(int(arrays["format_version"]), FORMAT_VERSION)
-        network.load_state_dict({name: torch.from_numpy(arrays[f"network/{name}"]) for name in network.state_dict()})
+        network.load_state_dict(
+            {name: torch.from_numpy(arrays[f"network/{name}"]) for name in network.state_dict()}
+        )
         state: dict[int, dict[str, torch.Tensor]] = {}
         for key in arrays:
             if key.startswith("optimiser/"):

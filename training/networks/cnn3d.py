@@ -40,7 +40,13 @@ class Cnn3d(PatchNetwork):
         )
 
     def forward(self, patches: Tensor) -> Tensor:
-        return self.dense(self.second(self.first(self.standardised(patches)[:, None].contiguous(memory_format=torch.channels_last_3d))))
+        return self.dense(
+            self.second(
+                self.first(
+                    self.standardised(patches)[:, None].contiguous(memory_format=torch.channels_last_3d)
+                )
+            )
+        )
 
     def write(self, graph: GraphWriter, cube: str) -> str:
         """Neighbouring patches share their convolutions, and a dense layer becomes one more.
@@ -51,8 +57,13 @@ class Cnn3d(PatchNetwork):
         planes = graph.add("Squeeze", graph.pad_edges(image), np.array([0]))
         weights, biases = folded(self.first[0], self.first[1])
         windows = 2 * np.arange(2 * self.depth + 2)[:, None] + np.arange(self.span)
-        pair = [graph.add("Conv", graph.add("Gather", planes, windows + step), weights[:, 0], biases) for step in (0, 1)]
-        image = _write_second_block(graph, graph.add("Relu", graph.add("Max", *pair)), self.second, self.depth)
+        pair = [
+            graph.add("Conv", graph.add("Gather", planes, windows + step), weights[:, 0], biases)
+            for step in (0, 1)
+        ]
+        image = _write_second_block(
+            graph, graph.add("Relu", graph.add("Max", *pair)), self.second, self.depth
+        )
         image = graph.add("Reshape", image, np.array([1, -1, 0, 0]))
         weights, biases = folded(self.dense[1])
         weights = weights.reshape(_DENSE, _FILTERS[1], self.depth, SIDE - 4, SIDE - 4).swapaxes(1, 2)

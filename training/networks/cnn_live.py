@@ -11,7 +11,9 @@ _CHANNELS = 32
 def _separable(dilation: int) -> nn.Sequential:
     spatial = nn.Conv2d(_CHANNELS, _CHANNELS, 3, dilation=dilation, groups=_CHANNELS, bias=False)
     nn.init.normal_(spatial.weight, 1 / 9, 0.05)  # Near a mean: noise is what neighbours help against most.
-    return nn.Sequential(spatial, nn.Conv2d(_CHANNELS, _CHANNELS, 1, bias=False), nn.BatchNorm2d(_CHANNELS), nn.ReLU())
+    return nn.Sequential(
+        spatial, nn.Conv2d(_CHANNELS, _CHANNELS, 1, bias=False), nn.BatchNorm2d(_CHANNELS), nn.ReLU()
+    )
 
 
 class CnnLive(PatchNetwork):
@@ -29,8 +31,12 @@ class CnnLive(PatchNetwork):
     def write(self, graph: GraphWriter, cube: str) -> str:
         weights, biases = folded(self.spectral)
         weights = weights / array(self.spread)
-        image = graph.add("Conv", graph.pad_edges(cube), weights, biases - (weights * array(self.mean)).sum(axis=(1, 2, 3)))
+        image = graph.add(
+            "Conv", graph.pad_edges(cube), weights, biases - (weights * array(self.mean)).sum(axis=(1, 2, 3))
+        )
         for block in (self.near, self.far):
-            image = graph.add("Conv", image, folded(block[0])[0], group=_CHANNELS, dilations=block[0].dilation)
+            image = graph.add(
+                "Conv", image, folded(block[0])[0], group=_CHANNELS, dilations=block[0].dilation
+            )
             image = graph.add("Relu", graph.add("Conv", image, *folded(block[1], block[2])))
         return graph.add("Conv", image, *folded(self.scores))

@@ -34,7 +34,9 @@ class GraphWriter:
     def add(self, operator: str, *inputs: str | np.ndarray, **attributes: Any) -> str:
         """Add a node, and return its output's name. Arrays become constants."""
         names = [given if isinstance(given, str) else self._constant(given) for given in inputs]
-        self._nodes.append(make_node(operator, names, [f"{operator.lower()}_{len(self._nodes)}"], **attributes))
+        self._nodes.append(
+            make_node(operator, names, [f"{operator.lower()}_{len(self._nodes)}"], **attributes)
+        )
         return self._nodes[-1].output[0]
 
     def _constant(self, values: np.ndarray) -> str:

@@ -34,7 +34,10 @@ class _Plan(NamedTuple):
     decays: bool
 
 
-_PLANS = {Kind.CNN3D: _Plan(Cnn3d, 1024, 5e-5, decays=False), Kind.CNN_LIVE: _Plan(CnnLive, 256, 5e-3, decays=True)}
+_PLANS = {
+    Kind.CNN3D: _Plan(Cnn3d, 1024, 5e-5, decays=False),
+    Kind.CNN_LIVE: _Plan(CnnLive, 256, 5e-3, decays=True),
+}
 
 
 def default_steps(cohort: Cohort, kind: Kind) -> int:
@@ -63,12 +66,25 @@ def train_network(cohort: Cohort, recipe: Recipe) -> PatchNetwork:
     device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
     per_round = _ROUND_PATCHES // plan.batch
     # Named after all that shapes the run, so that a checkpoint never resumes another one.
-    run = content_id(spectra.tobytes(), labels.tobytes(), repr((recipe.seed, recipe.balance, plan.decays and steps)).encode())
-    saved = [recipe.checkpoints / f"{recipe.kind}-{run}-{n * per_round}.npz" for n in range(steps // per_round + 1)] if recipe.checkpoints else []
+    run = content_id(
+        spectra.tobytes(),
+        labels.tobytes(),
+        repr((recipe.seed, recipe.balance, plan.decays and steps)).encode(),
+    )
+    saved = (
+        [
+            recipe.checkpoints / f"{recipe.kind}-{run}-{n * per_round}.npz"
+            for n in range(steps // per_round + 1)
+        ]
+        if recipe.checkpoints
+        else []
+    )
     done = max((rounds for rounds, path in enumerate(saved) if path.exists()), default=0)
     with _one_at_a_time:
         torch.manual_seed(recipe.seed)
-        network = plan.network(spectra.mean(axis=0), spectra.std(axis=0) + 1e-6, len(cohort.classes)).to(device)
+        network = plan.network(spectra.mean(axis=0), spectra.std(axis=0) + 1e-6, len(cohort.classes)).to(
+            device
+        )
         optimiser = torch.optim.AdamW(network.parameters(), plan.learning_rate, weight_decay=_WEIGHT_DECAY)
         if done:
             load_checkpoint(saved[done], network, optimiser)
@@ -79,8 +95,15 @@ def train_network(cohort: Cohort, recipe: Recipe) -> PatchNetwork:
             batches = sampler.batches(round_, min(per_round, steps - first), plan.batch)
             for step, (patches, channels) in enumerate(batches, first):
                 if plan.decays:
-                    optimiser.param_groups[0]["lr"] = plan.learning_rate * (1 + math.cos(math.pi * step / steps)) / 2
-                _take_step(network, optimiser, torch.from_numpy(patches).to(device), torch.from_numpy(channels).to(device))
+                    optimiser.param_groups[0]["lr"] = (
+                        plan.learning_rate * (1 + math.cos(math.pi * step / steps)) / 2
+                    )
+                _take_step(
+                    network,
+                    optimiser,
+                    torch.from_numpy(patches).to(device),
+                    torch.from_numpy(channels).to(device),
+                )
             if round_ + 1 < len(saved):
                 save_checkpoint(saved[round_ + 1], network, optimiser)
                 if round_ > done:
@@ -88,7 +111,9 @@ def train_network(cohort: Cohort, recipe: Recipe) -> PatchNetwork:
     return network.cpu().eval()
 
 
-def _take_step(network: PatchNetwork, optimiser: torch.optim.Optimizer, patches: torch.Tensor, channels: torch.Tensor) -> None:
+def _take_step(
+    network: PatchNetwork, optimiser: torch.optim.Optimizer, patches: torch.Tensor, channels: torch.Tensor
+) -> None:
     optimiser.zero_grad()
     for part, truth in zip(patches.split(_PATCHES_AT_ONCE), channels.split(_PATCHES_AT_ONCE), strict=True):
         loss = torch.nn.functional.cross_entropy(network(part.permute(0, 3, 1, 2)), truth, reduction="sum")

@@ -68,7 +68,9 @@ class PatchSampler:
         starts = np.cumsum([0, *(len(source.labels) for source in sources)])
         labels = np.concatenate([source.labels for source in sources])
         spectra = np.concatenate([source.spectra for source in sources])
-        centres = random.choice(len(labels), steps * size, p=self._weights[labels] / self._weights[labels].sum())
+        centres = random.choice(
+            len(labels), steps * size, p=self._weights[labels] / self._weights[labels].sum()
+        )
         numbers = np.empty((len(centres), SIDE * SIDE), np.int64)
         for source, start, end in zip(sources, starts, starts[1:], strict=False):
             if (own := (centres >= start) & (centres < end)).any():
@@ -83,5 +85,5 @@ def _augment(patches: np.ndarray, random: np.random.Generator) -> np.ndarray:
     gaps[:, CONTEXT, CONTEXT] = False
     core = patches[:, CONTEXT - 1 : CONTEXT + 2, CONTEXT - 1 : CONTEXT + 2].mean(axis=(1, 2))
     patches[gaps] = core[np.nonzero(gaps)[0]]
-    turned = np.rot90(patches, random.integers(4), axes=(1, 2))
+    turned = np.rot90(patches, int(random.integers(4)), axes=(1, 2))
     return np.ascontiguousarray(turned[:, ::-1] if random.integers(2) else turned)

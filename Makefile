@@ -1,0 +1,55 @@
+PYTHON ?= python3
+BIN := .venv/bin
+PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
+export PATH := $(CURDIR)/$(BIN):$(PATH)
+
+.PHONY: install demo lint test faults bench bundle
+
+install: .venv/.installed
+
+demo: install
+	$(BIN)/cortimap demo $(if $(PORT),--port $(PORT))
+
+lint: .venv/.dev node_modules/.installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/basedpyright
+	$(BIN)/lint-imports
+	$(BIN)/npm run --silent check
+
+test: lint
+	$(BIN)/pytest
+
+# The long versions of the fault suite, and the soak run.
+faults: .venv/.dev
+	$(BIN)/pytest tests/faults --long
+
+bench: .venv/.bench
+	$(BIN)/python -m bench.kernels
+	$(BIN)/python -m bench.live
+	$(BIN)/python -m bench.commands
+
+# Wheels that install with no network, on machines like this one.
+bundle: install
+	$(BIN)/python -m pip wheel --quiet --constraint constraints.txt --wheel-dir dist/bundle '.[$(or $(EXTRAS),camera,dicom)]'
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/.installed: pyproject.toml constraints.txt | $(BIN)/python
+	$(PIP) --editable .
+	touch $@
+
+.venv/.dev: pyproject.toml constraints.txt | $(BIN)/python
+	$(PIP) --editable '.[dev]'
+	@# Only this older wheel has TLSimu, the simulated producer that reaches 2048×1088.
+	-$(BIN)/python -m pip install --quiet --no-deps --upgrade --target .venv/tlsimu genicam==1.4.0
+	touch .venv/.installed $@
+
+.venv/.bench: .venv/.dev
+	$(PIP) --editable '.[bench]'
+	touch $@
+
+node_modules/.installed: package.json | .venv/.dev
+	$(BIN)/npm install --silent --no-audit --no-fund
+	touch $@

@@ -1,0 +1,88 @@
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from ..core.choices import ExportFormat
+from ..core.errors import InputError, validated
+from ..core.progress import showing_progress, tracked
+from .output import refuse_overwriting
+
+DICOM = "DICOM"
+
+
+def export(
+    stored: Annotated[Path, Argument(metavar="INPUT", help="A recording, or for DICOM a snapshot's folder.")],
+    out: Annotated[Path, Option(help="A folder, or the video's file.")],
+    format_: Annotated[
+        ExportFormat | None,
+        Option("--format", help="By default: mp4 by --out's name, dicom for a snapshot, else frames."),
+    ] = None,
+    first: Annotated[int, Option(min=0, help="The first frame's place, from 0.")] = 0,
+    count: Annotated[int | None, Option(min=1, help="At most so many frames.")] = None,
+    every: Annotated[int, Option(min=1, help="Take one frame in so many.")] = 1,
+    cube_suffix: Annotated[str, Option(help=".npy, .mat, .hdr or .tif.")] = ".npy",
+    patient_id: Annotated[str | None, Option(rich_help_panel=DICOM)] = None,
+    patient_name: Annotated[str, Option(help="As Family^Given.", rich_help_panel=DICOM)] = "",
+    study_uid: Annotated[str | None, Option(rich_help_panel=DICOM)] = None,
+    send: Annotated[
+        str | None, Option(metavar="TITLE@HOST:PORT", help="Also send by C-STORE.", rich_help_panel=DICOM)
+    ] = None,
+) -> None:
+    """Write a recording's frames, cubes or video, or a snapshot as DICOM."""
+    refuse_overwriting(out, stored)
+    guess = (
+        ExportFormat.DICOM
+        if stored.is_dir()
+        else ExportFormat.MP4
+        if out.suffix.lower() == ".mp4"
+        else ExportFormat.FRAMES
+    )
+    if (format_ or guess) == ExportFormat.DICOM:
+        if patient_id is None:
+            raise InputError("DICOM files need --patient-id")
+        _export_dicom(
+            stored,
+            out,
+            {"patient_id": patient_id, "patient_name": patient_name, "study_uid": study_uid},
+            send,
+        )
+    else:
+        _export_recording(
+            stored, out, format_ or guess, slice(first, count and first + count * every, every), cube_suffix
+        )
+
+
+def _export_recording(path: Path, out: Path, format_: ExportFormat, chosen: slice, cube_suffix: str) -> None:
+    from ..camera.recording import Recording
+    from ..models.export import export_cubes, export_frames, export_video
+
+    with Recording(path) as recording, showing_progress():
+        if not (places := range(len(recording))[chosen]):
+            raise InputError(f"{path}: has {len(recording)} frames; --first is {chosen.start}")
+        if format_ == ExportFormat.CUBES:
+            steps = export_cubes(recording, places, out, cube_suffix)
+        else:
+            steps = (export_video if format_ == ExportFormat.MP4 else export_frames)(recording, places, out)
+        skipped = sum(done is False for done in tracked(steps, "Exporting", len(places)))
+    print(
+        f"{out}: {len(places) - skipped} frame(s)" + f"; {skipped} had no references that fit" * bool(skipped)
+    )
+
+
+def _export_dicom(folder: Path, out: Path, patient: dict[str, str | None], peer: str | None) -> None:
+    from ..core.files import write_whole
+    from ..service import dicom
+    from ..service.faults import UnavailableError
+    from ..service.snapshots import read_snapshot
+
+    datasets = dicom.to_dicom(read_snapshot(folder), validated(dicom.Patient, patient))
+    for name, dataset in datasets.items():
+        write_whole(out / name, dicom.dicom_bytes(dataset))
+    print(f"{out}: {', '.join(datasets)}")
+    if peer:
+        try:
+            dicom.send(list(datasets.values()), peer)
+        except UnavailableError as error:
+            raise InputError(str(error)) from error
+        print(f"sent to {peer}")

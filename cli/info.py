@@ -1,0 +1,206 @@
+from collections import Counter
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Exit, Option
+
+from ..core.errors import InputError, reading, size_text
+from . import options
+from .output import report_error
+
+Facts = dict[str, Any]
+
+
+def info(
+    files: Annotated[list[Path], Argument(help="Any files that cortimap reads.")],
+    matrix: options.Matrix = None,
+    as_json: Annotated[bool, Option("--json", help="One JSON object a file.")] = False,
+) -> None:
+    """Describe frames, references, cubes, sensors, models, recordings, tables and spectra."""
+    from pydantic_core import to_json
+
+    failed = False
+    for path in files:
+        try:
+            facts = {name: value for name, value in _describe(path, matrix).items() if value is not None}
+        except InputError as error:
+            report_error(error)
+            failed = True
+            continue
+        if as_json:
+            print(to_json({"file": str(path)} | facts).decode())
+        else:
+            print(
+                path,
+                *(f"  {name.replace('_', ' ')}: {_text(value)}" for name, value in facts.items()),
+                sep="\n",
+            )
+    if failed:
+        raise Exit(2)
+
+
+def _text(value: Any) -> str:
+    if isinstance(value, dict):
+        return (
+            ", ".join(f"{key} {_text(item)}" for key, item in value.items() if item not in (None, [], {}))
+            or "none"
+        )
+    if isinstance(value, list | tuple):
+        return ", ".join(map(_text, value))
+    return f"{value:.4g}" if isinstance(value, float) and abs(value) < 1e4 else str(value)
+
+
+def _describe(path: Path, matrix: str | None) -> Facts:
+    from ..camera.cube_files import envi_header
+
+    if not path.exists():
+        raise InputError(f"{path}: no such file")
+    if path.is_dir():
+        return _folder(path)
+    match path.suffix.lower():
+        case ".onnx":
+            return _model(path)
+        case ".mcap":
+            return _recording(path)
+        case ".xml" | ".zip" | ".dat" if envi_header(path) is None:
+            return _sensor(path, matrix)
+        case ".csv" | ".tsv":
+            return _table(path)
+        case ".mat":
+            return _matlab(path)
+        case _:
+            return _images(path)
+
+
+def _folder(path: Path) -> Facts:
+    from ..service.snapshots import SNAPSHOT_FILE, read_record
+    from ..training.data import read_cohort
+
+    if (path / SNAPSHOT_FILE).exists():
+        return {"holds": "a snapshot"} | read_record(path).model_dump(mode="json")
+    return _cohort(read_cohort([path]))
+
+
+def _cohort(cohort: Any) -> Facts:
+    pixels = {name: int(cohort.counts[label]) for label, name in cohort.classes.items()}
+    return {
+        "holds": "labelled data",
+        "patients": len(cohort.patients),
+        "captures": len(cohort.captures),
+        "bands": cohort.bands,
+        "pixels": pixels,
+    }
+
+
+def _model(path: Path) -> Facts:
+    from ..models.model import Model
+    from ..models.summary import ModelSummary
+    from ..training.metrics import KEY_METRICS
+
+    facts = ModelSummary.of(Model.load(path)).model_dump(mode="json")
+    provenance, accuracy = facts.pop("provenance"), facts.pop("accuracy") or {}
+    figures = {
+        f"unseen_patients_{v}": {m: accuracy[v].get(m) for m in KEY_METRICS}
+        for v in ("shown", "plain")
+        if v in accuracy
+    }
+    return {"holds": "a model"} | facts | provenance | {"points": len(provenance["points"]) or None} | figures
+
+
+def _recording(path: Path) -> Facts:
+    from ..camera.recording import Recording
+
+    with Recording(path) as recording:
+        first = recording.frame(0)[0] if len(recording) else None
+        return {
+            "holds": "a recording" if recording.complete else "a recording that was cut off",
+            "frames": len(recording),
+            "maps": recording.map_count,
+            "seconds": float(recording.frame_seconds.max(initial=0)),
+            "source": first and first.origin,
+            "size": first and size_text(first.shape),
+            "attachments": recording.attachment_names,
+            "events": dict(Counter(event["type"] for event in recording.events())),
+        }
+
+
+def _sensor(path: Path, matrix: str | None) -> Facts:
+    from ..camera.sensor_files import matrix_names, read_sensor
+    from ..camera.wavelengths import describe_bands
+
+    names = [matrix] if matrix else matrix_names(path)
+    sensors = [read_sensor(path, matrix=name) for name in names or [None]]
+    sensor = sensors[0]
+    return {
+        "holds": "a sensor",
+        "mosaic": size_text(sensor.pattern),
+        "origin": sensor.origin,
+        "frame": sensor.frame_shape and size_text(sensor.frame_shape),
+        "cube": sensor.frame_shape and size_text(sensor.cube_shape(sensor.frame_shape)),
+        "bit_depth": sensor.bit_depth,
+        "matrices": {
+            name: describe_bands(each.wavelengths)
+            for name, each in zip(names or ["unnamed"], sensors, strict=True)
+        },
+    }
+
+
+def _table(path: Path) -> Facts:
+    from ..core.tables import read_rows
+    from ..training.data import read_cohort
+
+    with reading(path, "table"):
+        rows = read_rows(path)
+    words = {cell.lower() for row in rows[:10] for cell in row.cells}
+    if {"patient", "labels"} <= words:
+        return _cohort(read_cohort([path]))
+    for columns, content in (({"row", "column", "tissue"}, "clicks"), ({"code", "name"}, "a class table")):
+        if columns <= words:
+            return {"holds": content, "rows": len(rows) - 1}
+    return _sensor(path, None)
+
+
+def _matlab(path: Path) -> Facts:
+    from ..camera.array_files import mat_shapes
+
+    with reading(path, "MATLAB file"):
+        shapes = mat_shapes(path)
+    if any(len(shape) == 3 for shape in shapes.values()):
+        return _images(path)
+    content = (
+        "a SLIM Brain pixel table"
+        if "data" in shapes
+        else "a SLIM Brain label map"
+        if "groundTruthMap" in shapes
+        else "arrays"
+    )
+    return {"holds": content, "variables": {name: size_text(shape) for name, shape in shapes.items()}}
+
+
+def _images(path: Path) -> Facts:
+    import numpy as np
+
+    from ..camera.calibration import PAPER_FRAME_SHAPE
+    from ..camera.cube_files import StoredCube
+    from ..camera.images import read_images
+    from ..camera.references import read_conditions
+    from ..camera.wavelengths import describe_bands
+
+    images = read_images(path, raw_shape=PAPER_FRAME_SHAPE)
+    first = next(images)
+    values = first.values if isinstance(first, StoredCube) else first
+    limits = [float(reduce(values, axis=None)) for reduce in (np.fmin.reduce, np.fmax.reduce)]
+    facts = {
+        "size": size_text(values.shape),
+        "type": values.dtype.name,
+        "values": "{:g} to {:g}".format(*limits),
+    }
+    if isinstance(first, StoredCube):
+        return (
+            {"holds": "a cube"}
+            | facts
+            | {"wavelengths": "none" if first.wavelengths is None else describe_bands(first.wavelengths)}
+        )
+    if (conditions := read_conditions(path)).kind:
+        return {"holds": "a reference"} | facts | conditions.model_dump(mode="json")
+    return {"holds": "raw frames", "frames": 1 + sum(1 for _ in images)} | facts

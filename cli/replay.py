@@ -1,0 +1,37 @@
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Exit, Option
+
+from ..core.progress import showing_progress, tracked
+
+
+def replay(
+    recording: Annotated[Path, Argument(help="An MCAP file that the service recorded.")],
+    out: Annotated[Path, Option(help="The folder for replay.json and pictures of the differences.")],
+    model: Annotated[Path | None, Option(help="Compare this model with what was shown.")] = None,
+) -> None:
+    """Recompute every recorded map and compare. Exits with 1 if any differs under its own model."""
+    from ..camera.recording import Recording
+    from ..core.errors import InputError
+    from ..models.model import Model
+    from ..models.replay import Comparison, recompute
+
+    other, comparison = Model.load(model) if model else None, Comparison()
+    with Recording(recording) as opened, showing_progress():
+        if not opened.map_count:
+            raise InputError(
+                f"{recording}: holds {len(opened)} frames and no maps, so there is nothing to compare"
+            )
+        for item in tracked(recompute(opened, other), "Replaying", opened.map_count):
+            comparison.add(item)
+        comparison.write(
+            out, {"frames_recorded": len(opened), "complete": opened.complete, "model": other and other.id}
+        )
+    print(f"{out / 'replay.json'}: {len(comparison.differing)} of {comparison.frames} maps differ")
+    if comparison.unverifiable:
+        print(
+            f"{comparison.unverifiable} more cannot be checked, because a frame that they rest on was not recorded"
+        )
+    if comparison.differing and other is None:
+        raise Exit(1)

@@ -1,0 +1,117 @@
+"""What `cortimap doctor` looks at."""
+
+import importlib.util
+import os
+import tempfile
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+import numba
+import numpy as np
+import onnxruntime
+from pydantic import BaseModel
+
+from ..camera.recorder import LOW_MINUTES, free_bytes
+from ..camera.sources.base import SourceFault
+from ..camera.sources.genicam import cameras_of
+from ..camera.sources.genicam_device import installed_producers
+from ..core.parallel import thread_count
+from ..models.linear import Linear
+from ..models.onnx_file import serialise
+from ..models.runtime import open_session
+
+USB_LIMIT = Path("/sys/module/usbcore/parameters/usbfs_memory_mb")
+_MIN_USB_MB = 256
+_RECORDING_MB_S = 35  # 14 frames/s of 10 noisy bits.
+_TRIAL_BLOCKS, _BLOCK_BYTES = 16, 4 * 2**20
+
+
+class Finding(NamedTuple):
+    subject: str
+    found: str
+    fix: str | None = None  # None: all is well.
+
+
+def check_cameras(cti: Path | None) -> Iterator[Finding]:
+    producers = [cti] if cti else installed_producers()
+    if not producers:
+        yield Finding(
+            "producers",
+            "none found",
+            "install XIMEA's software package, set GENICAM_GENTL64_PATH, or pass --cti",
+        )
+    if importlib.util.find_spec("harvesters") is None:
+        yield Finding(
+            "cameras", "harvesters is not installed", "in the cortimap folder, run: pip install '.[camera]'"
+        )
+        return
+    for producer in producers:
+        try:
+            cameras = cameras_of(producer)
+        except SourceFault as fault:
+            yield Finding(
+                "producer",
+                f"{producer} does not load: {fault}",
+                "check the path, and that it is built for 64 bits",
+            )
+            continue
+        yield Finding("producer", str(producer))
+        yield from (Finding("camera", camera) for camera in cameras)
+        if not cameras:
+            yield Finding(
+                "cameras",
+                "none",
+                "use a USB 3 port, close other camera programs, and install deploy/99-ximea.rules",
+            )
+
+
+def check_usb(limit_file: Path = USB_LIMIT) -> Finding:
+    if not limit_file.exists():
+        return Finding("USB buffer limit", "does not apply here")
+    limit = int(limit_file.read_text())
+    fix = (
+        f"as root, run: echo 0 > {limit_file}; deploy/usbfs-memory.conf keeps it"
+        if 0 < limit < _MIN_USB_MB
+        else None
+    )
+    return Finding("USB buffer limit", f"{limit} MB" if limit else "none", fix)
+
+
+def check_compute() -> Iterator[Finding]:
+    yield Finding("kernels", f"Numba {numba.__version__} on {thread_count()} threads")
+    graph = Linear(np.eye(2), np.zeros(2), np.eye(2)).graph()
+    provider = open_session(serialise(graph, _NoCard())).get_providers()[0]
+    yield Finding("execution provider", f"{provider} (ONNX Runtime {onnxruntime.__version__})")
+
+
+class _NoCard(BaseModel):
+    pass
+
+
+def check_disk(folder: Path) -> Iterator[Finding]:
+    existing = next(path for path in (folder.absolute(), *folder.absolute().parents) if path.exists())
+    block = np.random.default_rng(0).bytes(_BLOCK_BYTES)
+    try:
+        with tempfile.TemporaryFile(dir=existing, buffering=0) as file:
+            start = time.perf_counter()
+            for _ in range(_TRIAL_BLOCKS):
+                file.write(block)
+            os.fsync(file.fileno())
+            speed = _TRIAL_BLOCKS * _BLOCK_BYTES / 1e6 / (time.perf_counter() - start)
+    except OSError as error:
+        yield Finding("disk", f"{existing} cannot be written: {error.strerror}", "choose another --data")
+        return
+    slow = (
+        f"recording needs {_RECORDING_MB_S} MB/s with room to spare; put --data on an SSD"
+        if speed < 2 * _RECORDING_MB_S
+        else None
+    )
+    yield Finding("disk speed", f"{speed:.0f} MB/s in {existing}", slow)
+    minutes = free_bytes(existing) / 1e6 / _RECORDING_MB_S / 60
+    yield Finding(
+        "disk space",
+        f"{minutes:.0f} minutes at 14 frames/s",
+        "free some space" if minutes < LOW_MINUTES else None,
+    )

@@ -1,0 +1,47 @@
+import { ask } from "./dom.js";
+
+const given = new URLSearchParams(location.hash.slice(1)).get("token");
+if (given) {
+  sessionStorage.setItem("token", given);
+  history.replaceState(null, "", location.pathname);
+}
+
+export const token = () => sessionStorage.getItem("token");
+
+/**
+ * Throws the server's own explanation if it refuses.
+ * @param {string} method
+ * @param {string} path
+ * @param {unknown} [body]
+ */
+export async function request(method, path, body) {
+  const headers = new Headers({ "Content-Type": "application/json" });
+  if (token()) headers.set("Authorization", `Bearer ${token()}`);
+  const options = { method, headers, body: JSON.stringify(body), signal: AbortSignal.timeout(60_000) };
+  const response = await fetch(`v1/${path}`, options).catch(() => {
+    throw new Error("the server does not answer");
+  });
+  if (response.status === 401) {
+    const typed = await ask("Enter the watch or control token", "Connect", true);
+    if (typed) sessionStorage.setItem("token", typed.replace(/[^\w-]/g, ""));
+  }
+  if (!response.ok) throw new Error((await response.json()).detail);
+  return response;
+}
+
+/** @param {string} method @param {string} path @param {unknown} [body] */
+export const call = async (method, path, body) => (await request(method, path, body)).json();
+
+/** @param {string} path */
+export const fetchPacket = async (path) => decode(await (await request("GET", path)).arrayBuffer());
+
+/** @param {ArrayBuffer} buffer @returns {Packet} */
+export function decode(buffer) {
+  let offset = 4 + new DataView(buffer).getUint32(0, true);
+  const packet = JSON.parse(new TextDecoder().decode(new Uint8Array(buffer, 4, offset - 4)));
+  for (const name of packet.planes) {
+    packet[name] = new Uint8Array(buffer, offset, packet.rows * packet.columns * (name === "picture" ? 3 : 1));
+    offset += packet[name].length;
+  }
+  return packet;
+}

@@ -1,0 +1,16 @@
+// Each module wires up its own part of the page.
+
+import "./actions.js";
+import "./calibrate.js";
+import "./case.js";
+import "./inspect.js";
+import "./keys.js";
+import "./models.js";
+import "./review.js";
+import "./stage.js";
+import "./status.js";
+import "./tabs.js";
+import "./teach.js";
+import { connect } from "./stream.js";
+
+connect();

@@ -1,0 +1,115 @@
+// The panes: what each shows, and the marks on them.
+
+import { byId, css, make, sentence, write } from "./dom.js";
+import { erase, paintConfidence, paintMap, paintPicture } from "./paint.js";
+import { colourOf, shown, store, watch } from "./store.js";
+import { attachGestures } from "./viewport.js";
+
+const stage = byId("stage");
+const panes = [0, 1].map(() => {
+  const [picture, map, marks] = [make("canvas", "picture"), make("canvas", "map"), make("div", "marks")];
+  const [caption, stamp, why] = [make("span", "caption"), make("span", "stamp"), make("span", "")];
+  const veil = make("div", "veil", make("strong", "", "NO MAP"), why);
+  const root = make("div", "pane", make("div", "layers", picture, map, marks), veil, caption, stamp);
+  attachGestures(root);
+  stage.append(root);
+  return { root, picture, map, marks, caption, stamp, veil, why };
+});
+
+/** @typedef {{packet: Packet | null, caption: string, picture: boolean, mode: string | null}} Content */
+
+/** @returns {Content[]} */
+function contents() {
+  const { still, live, mode, band, model } = store;
+  const packets = still?.packets ?? [live];
+  const nanometres = !still && model?.wavelengths_nm?.[band];
+  const picture = {
+    packet: packets[0],
+    caption: nanometres ? `${Math.round(nanometres)} nm` : "False colour",
+    picture: true,
+    mode: null,
+  };
+  if (still?.kind === "LABELLING") return [picture, { ...picture, caption: "Labels", mode: "overlay" }];
+  const name = store.confidence
+    ? "Confidence"
+    : store.state?.display.plain
+      ? "Plain map, without safeguards"
+      : "Tissue map";
+  const maps = packets.map((packet, i) => ({
+    packet,
+    caption: still?.captions[i] ?? name,
+    picture: mode !== "beside",
+    mode,
+  }));
+  return mode === "beside" && packets.length === 1 ? [picture, ...maps] : maps;
+}
+
+/** @param {typeof panes[number]} pane @param {Content} content */
+function show(pane, { packet, caption, picture, mode }) {
+  const hidden = store.overlayHidden && picture && mode !== null;
+  pane.picture.hidden = !(picture && packet?.picture);
+  if (picture && packet?.picture) paintPicture(pane.picture, packet, packet.picture);
+  pane.map.hidden = !(mode && packet?.labels) || hidden;
+  pane.map.style.opacity = mode === "overlay" ? String(store.opacity) : "";
+  if (!mode || !packet?.labels) erase(pane.map);
+  else if (store.confidence && packet.confidence) paintConfidence(pane.map, packet, packet.confidence);
+  else paintMap(pane.map, packet, packet.labels, store.palette, mode);
+
+  pane.veil.hidden = !mode || Boolean(packet?.labels);
+  pane.veil.classList.toggle("banner", !pane.picture.hidden);
+  write(pane.why, sentence(store.reason));
+  write(pane.caption, packet ? (hidden ? "Overlay hidden" : caption) : "");
+  const marks = [store.still?.kind, packet?.source, packet && store.state?.model.simulated && "SIMULATED"];
+  write(pane.stamp, [...new Set(marks.filter((mark) => mark && mark !== "LIVE"))].join(" · "));
+}
+
+watch(
+  () => [
+    shown(),
+    store.still,
+    store.reason,
+    store.mode,
+    store.palette,
+    store.opacity,
+    store.overlayHidden,
+    store.confidence,
+  ],
+  () => {
+    const [wanted, packet] = [contents(), shown()];
+    const aspect = packet?.rows ? String(packet.columns / packet.rows) : "";
+    if (aspect && stage.style.getPropertyValue("--aspect") !== aspect) stage.style.setProperty("--aspect", aspect);
+    if (stage.dataset.panes !== String(wanted.length)) stage.dataset.panes = String(wanted.length);
+    stage.classList.toggle("still", store.still !== null);
+    panes.forEach((pane, i) => {
+      pane.root.hidden = !wanted[i];
+      if (wanted[i]) show(pane, wanted[i]);
+    });
+  },
+);
+
+/** Tissue moves, so taught points are only marked while teaching. @returns {Mark[]} */
+function marks() {
+  const points = store.tab === "teach" ? (store.state?.points ?? []) : [];
+  return [
+    ...points.map((point) => ({ ...point, style: point.warning ? "doubted" : "", colour: colourOf(point.tissue) })),
+    ...store.corners.map((corner) => ({ ...corner, style: "corner" })),
+    ...(store.cursor ? [{ ...store.cursor, style: "cursor" }] : []),
+  ];
+}
+
+watch(
+  () => [JSON.stringify(marks()), shown()?.rows, shown()?.columns],
+  () => {
+    const packet = shown();
+    for (const pane of panes) {
+      pane.marks.replaceChildren();
+      for (const { row, column, style, colour } of packet?.rows ? marks() : []) {
+        const mark = make("i", `mark ${style}`);
+        mark.style.top = `${(100 * (row + 0.5)) / (packet?.rows ?? 1)}%`;
+        mark.style.left = `${(100 * (column + 0.5)) / (packet?.columns ?? 1)}%`;
+        if (colour) mark.style.background = css(colour);
+        pane.marks.append(mark);
+      }
+    }
+  },
+);

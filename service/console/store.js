@@ -1,0 +1,61 @@
+// What the page knows and what the user chose. Modules change it with `update` and follow it with `watch`.
+
+export const store = {
+  /** Null while the server is silent. @type {State | null} */
+  state: null,
+  /** The newest frame, only while it is fresh. @type {Packet | null} */
+  live: null,
+  reason: "connecting",
+  /** @type {Still | null} */
+  still: null,
+  /** @type {ModelFacts | null} */
+  model: null,
+  /** @type {Place | null} */
+  cursor: null,
+  /** @type {Place[]} */
+  corners: [],
+  tab: "case",
+  mode: "beside",
+  /** @type {PaletteName} */
+  palette: "accessible",
+  opacity: 0.45,
+  overlayHidden: false,
+  confidence: false,
+  band: -1,
+};
+
+/** @type {(() => void)[]} */
+const watchers = [];
+
+/** @param {Partial<typeof store>} changes */
+export function update(changes) {
+  Object.assign(store, changes);
+  for (const watcher of [...watchers]) watcher();
+}
+
+/**
+ * Calls `react` now, and whenever one of the selected values has changed.
+ * @param {() => unknown[]} select
+ * @param {() => void} react
+ */
+export function watch(select, react) {
+  /** @type {unknown[] | null} */
+  let seen = null;
+  const watcher = () => {
+    const values = select();
+    if (seen && values.every((value, place) => value === seen?.[place])) return;
+    seen = values;
+    react();
+  };
+  watchers.push(watcher);
+  watcher();
+}
+
+/** The frame on the stage. */
+export const shown = () => store.still?.packets[0] ?? store.live;
+
+/** @param {string} name @returns {Rgb} */
+export function colourOf(name) {
+  const entries = [...(shown()?.legend ?? []), ...(store.model?.legend ?? [])];
+  return entries.find((entry) => entry.name === name)?.colours[store.palette] ?? [128, 128, 128];
+}

@@ -1,0 +1,91 @@
+// The connection, and the page's own guard against a stale map. The guard trusts no one else's clock.
+
+import { decode, request, token } from "./api.js";
+import { store, update } from "./store.js";
+
+const RETRY_MS = 500;
+const SILENT_MS = 700;
+const GIVE_UP_MS = 3000;
+
+/** Elapsed time by whichever clock ran on: the steady one stops while the computer sleeps. */
+function stopwatch() {
+  const [steady, wall] = [performance.now(), Date.now()];
+  return () => Math.max(performance.now() - steady, Date.now() - wall);
+}
+
+/** @type {WebSocket | null} */
+let socket = null;
+let sinceAsked = stopwatch();
+let sinceHeard = stopwatch();
+let frameAge = () => Number.POSITIVE_INFINITY;
+let staleTimer = 0;
+let askWhenVisible = false;
+
+/** The live frame's age in milliseconds, at most. */
+export const age = () => frameAge();
+
+export function connect() {
+  const address = new URL("v1/live/stream", location.href.replace(/^http/, "ws"));
+  socket = new WebSocket(address, token() ? ["cortimap", `bearer.${token()}`] : []);
+  socket.binaryType = "arraybuffer";
+  sinceAsked = sinceHeard = stopwatch();
+  socket.onmessage = (event) => receive(decode(event.data));
+  socket.onclose = () => reconnect("the connection to the server is lost; reconnecting");
+}
+
+/** @param {string} reason */
+function reconnect(reason) {
+  if (!socket) return;
+  Object.assign(socket, { onmessage: null, onclose: null }).close();
+  socket = null;
+  update({ state: null, live: null, reason });
+  // A refused WebSocket gives no cause; this asks for the token if that was it.
+  request("GET", "state").catch(() => {});
+  setTimeout(connect, RETRY_MS);
+}
+
+function askForNext() {
+  askWhenVisible = document.hidden;
+  if (document.hidden || socket?.readyState !== WebSocket.OPEN) return;
+  sinceAsked = sinceHeard = stopwatch();
+  socket.send(JSON.stringify({ band: store.band }));
+}
+
+/** @param {Packet} packet */
+function receive(packet) {
+  const { state, reason } = packet;
+  const asker = socket;
+  sinceHeard = stopwatch();
+  if (packet.frame === undefined) {
+    update(reason && !(store.live && store.live.reason === reason) ? { state, live: null, reason } : { state });
+  } else {
+    // All of the round trip that the server did not spend waiting may have been on the way here.
+    const onArrival = packet.age_ms + Math.max(sinceAsked() - packet.waited_ms, 0);
+    const sinceArrival = stopwatch();
+    frameAge = () => onArrival + sinceArrival();
+    const fresh = onArrival < state.stale_ms && !document.hidden;
+    update({ state, live: fresh ? packet : null, reason: fresh ? (reason ?? "") : "maps arrive too late to be shown" });
+    clearTimeout(staleTimer);
+    staleTimer = setTimeout(guard, state.stale_ms - onArrival + 1);
+  }
+  // Asking once per screen refresh keeps a slow screen from ever falling behind.
+  requestAnimationFrame(() => asker === socket && askForNext());
+}
+
+function guard() {
+  if (document.hidden) {
+    update({ live: null, reason: "this tab was asleep" });
+  } else if (sinceHeard() > GIVE_UP_MS) {
+    reconnect("the server or the network does not answer; reconnecting");
+  } else if (sinceHeard() > SILENT_MS && store.state) {
+    update({ state: null, live: null, reason: "the server or the network does not answer" });
+  } else if (store.live && frameAge() >= (store.state?.stale_ms ?? 0)) {
+    update({ live: null, reason: "no new maps arrive" });
+  }
+}
+
+setInterval(guard, 100);
+document.addEventListener("visibilitychange", () => {
+  update({ live: null, reason: "this tab was asleep" });
+  if (askWhenVisible) askForNext();
+});

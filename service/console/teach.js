@@ -1,0 +1,57 @@
+import { call } from "./api.js";
+import { ask, attempt, byId, field, onClick, write } from "./dom.js";
+import { store, watch } from "./store.js";
+import { TissuePicker } from "./tissues.js";
+import { tapListeners } from "./viewport.js";
+
+const picker = new TissuePicker(byId("teach-tissues"));
+
+tapListeners.push((place, { frame }) => {
+  if (store.tab !== "teach") return;
+  attempt(() => {
+    if (!picker.chosen) throw new Error("pick a tissue first");
+    return call("POST", "teaching/points", { frame, points: [{ ...place, tissue: picker.chosen }] });
+  });
+});
+
+onClick(byId("undo"), () => call("DELETE", "teaching/points/last"));
+onClick(byId("clear"), async () => {
+  if ((await ask("Clear all taught points?", "Clear")) !== null) await call("DELETE", "teaching/points");
+});
+
+/** @param {TaughtPoint[]} points */
+function advice(points) {
+  const taught = new Set(points.map(({ tissue }) => tissue));
+  if (!store.state?.case || store.state.case.waiting) return "Teaching belongs to a case. Start or resume one first.";
+  if (taught.has("healthy") && !taught.has("tumour"))
+    return "With no tumour taught, only tissue very like your points is shown as healthy.";
+  if (!taught.has("healthy") && !store.state.model.shows_healthy)
+    return "Healthy tissue stays undecided until you teach it.";
+  return "Three points per tissue, far apart, work best.";
+}
+
+// A tissue picked earlier must not turn a stray tap into a lesson.
+watch(
+  () => [store.tab],
+  () => {
+    picker.chosen = null;
+  },
+);
+
+watch(
+  () => [store.tab, store.model, store.palette, JSON.stringify(store.state?.points), store.state?.case?.waiting],
+  () => {
+    const points = store.state?.points ?? [];
+    picker.offer(store.model?.legend ?? [], (name) => {
+      const count = points.filter(({ tissue }) => tissue === name).length;
+      return count ? ` · ${count}` : "";
+    });
+    field("undo").disabled = field("clear").disabled = !points.length;
+    const doubted = points.findLast(({ warning }) => warning);
+    write(
+      byId("teach-note"),
+      doubted ? `The ringed ${doubted.tissue} point ${doubted.warning}.` : advice(points),
+      doubted ? "warning" : "",
+    );
+  },
+);

@@ -1,0 +1,86 @@
+// The parts of the public API that the console reads. /openapi.json has the whole.
+
+type Rgb = [number, number, number];
+type PaletteName = "accessible" | "paper";
+
+interface LegendEntry {
+  label: number;
+  name: string;
+  colours: Record<PaletteName, Rgb>;
+}
+
+interface Place {
+  row: number;
+  column: number;
+}
+
+interface TaughtPoint extends Place {
+  tissue: string;
+  warning: string | null;
+}
+
+interface Conditions {
+  taken: string | null;
+}
+
+interface State {
+  stale_ms: number;
+  source: { origin: string; name: string; rate_hz: number } | null;
+  has_fallback: boolean;
+  model: { id: string; name: string; taught: boolean; simulated: boolean; shows_healthy: boolean };
+  display: { plain: boolean; merge_blood: boolean };
+  calibration: { status: string; missing: string[]; white: Conditions | null; dark: Conditions | null };
+  recording: { lost_frames: number; problem: string | null } | null;
+  disk_minutes: number;
+  case: { id: string; name: string; started: string; waiting: boolean } | null;
+  points: TaughtPoint[];
+  alarms: string[];
+}
+
+interface ModelFacts {
+  name: string;
+  kind: string;
+  classes: Record<string, string>;
+  legend: LegendEntry[];
+  wavelengths_nm: number[] | null;
+  shows_healthy: boolean;
+  provenance: { simulated: boolean };
+  accuracy: { patients: number; shown: Record<string, number | null> } | null;
+  tissues: { means: Record<string, number[]>; spreads: Record<string, number[]> } | null;
+}
+
+interface PixelAnswer {
+  tissue: string;
+  between: string[];
+  probabilities: Record<string, number> | null;
+  spectrum: number[] | null;
+}
+
+interface Packet {
+  state: State;
+  reason: string | null;
+  waited_ms: number;
+  frame?: number;
+  age_ms: number;
+  source?: string;
+  rows: number;
+  columns: number;
+  legend: LegendEntry[];
+  picture?: Uint8Array;
+  labels?: Uint8Array;
+  first?: Uint8Array;
+  second?: Uint8Array;
+  confidence?: Uint8Array;
+}
+
+/** Something other than the live stream on the stage. */
+interface Still {
+  kind: "FROZEN" | "REVIEW" | "LABELLING";
+  packets: Packet[];
+  captions: string[];
+}
+
+interface Mark extends Place {
+  style: string;
+  colour?: Rgb;
+}

@@ -1,0 +1,146 @@
+"""The sensor, references and sources that the settings name."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Self
+
+from ..camera.calibration import PAPER_FRAME_SHAPE, Calibration
+from ..camera.frame import CameraSettings
+from ..camera.recording_format import SUFFIX
+from ..camera.references import Reference, ReferenceKind, read_reference
+from ..camera.sensor import Sensor
+from ..camera.sensor_files import parse_origin, read_sensor
+from ..camera.sources.base import Source
+from ..core.errors import InputError, naming
+from .settings import CAMERA, PAPER_FPS, SIMULATOR, Settings
+
+_SIMULATED_PATIENT = 999_001  # Outside every simulated cohort that we train on.
+
+
+@dataclass(frozen=True, eq=False)
+class Equipment:
+    sensor: Sensor | None
+    white: Reference | None = None
+    dark: Reference | None = None
+
+    @classmethod
+    def from_settings(cls, settings: Settings) -> Self:
+        if settings.sensor is None:
+            if settings.white or settings.dark:
+                raise InputError("--sensor is missing; references belong to a sensor")
+            return cls(None)
+        sensor = read_sensor(
+            settings.sensor,
+            matrix=settings.matrix,
+            origin=parse_origin(settings.origin),
+            bit_depth=settings.bit_depth,
+        )
+        shape = sensor.frame_shape or PAPER_FRAME_SHAPE
+        return cls(
+            sensor,
+            *(
+                read_reference(path, raw_shape=shape) if path else None
+                for path in (settings.white, settings.dark)
+            ),
+        )
+
+    @property
+    def frame_shape(self) -> tuple[int, int]:
+        if reference := self.white or self.dark:
+            return reference.pixels.shape[0], reference.pixels.shape[1]
+        return (self.sensor and self.sensor.frame_shape) or PAPER_FRAME_SHAPE
+
+    @property
+    def missing(self) -> list[str]:
+        return [name for name in ("sensor", "dark", "white") if getattr(self, name) is None]
+
+    @cached_property
+    def calibration(self) -> Calibration | None:
+        """Raises InputError if the references do not make a usable pair."""
+        return (
+            Calibration(self.sensor, self.white, self.dark)
+            if self.sensor and self.white and self.dark
+            else None
+        )
+
+    def with_reference(self, kind: ReferenceKind, reference: Reference) -> Self:
+        """The other one is dropped if it was taken under other settings, or is of another size or depth."""
+        other_kind, other = ("dark", self.dark) if kind == "white" else ("white", self.white)
+        if other and (
+            other.conditions.camera.conflicts(reference.conditions.camera)
+            or (other.pixels.shape, other.pixels.dtype) != (reference.pixels.shape, reference.pixels.dtype)
+        ):
+            other = None
+        return replace(self, **{kind: reference, other_kind: other})
+
+    def pinned_to(self, camera: CameraSettings) -> Self:
+        """References that do not state their settings hold for these at most, and not for later ones."""
+
+        def pinned(reference: Reference | None) -> Reference | None:
+            if reference is None or reference.conditions.camera.exposure_us is not None:
+                return reference
+            return replace(
+                reference,
+                conditions=reference.conditions.model_copy(update={"camera": camera, "assumed": True}),
+            )
+
+        return replace(self, white=pinned(self.white), dark=pinned(self.dark))
+
+
+def open_source(name: str, settings: Settings, equipment: Equipment) -> tuple[Source, Equipment]:
+    """The source, and the equipment with whatever the simulator adds to it."""
+    if name == SIMULATOR:
+        return _open_simulator(settings, equipment)
+    if Path(name).suffix.lower() == SUFFIX:
+        from ..camera.sources.recorded import RecordedSource
+
+        overruled = name == settings.source and equipment.calibration is not None
+        return RecordedSource(
+            Path(name), fps=settings.fps if name == settings.source else None, own_calibration=not overruled
+        ), equipment
+    if equipment.sensor is None:
+        raise InputError(f"--sensor is missing; frames from {name} need one")
+    if name == CAMERA:
+        return _open_camera(settings, equipment.sensor, equipment.frame_shape), equipment
+    from ..camera.sources.files import FileSource
+
+    source = FileSource(Path(name), settings.fps or PAPER_FPS, raw_shape=equipment.frame_shape)
+    with naming(name):
+        equipment.calibration.to_cube(source.first) if equipment.calibration else equipment.sensor.cube_shape(
+            source.first.shape
+        )
+    return source, equipment
+
+
+def _open_camera(settings: Settings, sensor: Sensor, frame_shape: tuple[int, int]) -> Source:
+    from ..camera.sources.genicam import GenicamSource
+    from ..camera.sources.genicam_device import CameraRequest, find_producer
+
+    request = CameraRequest(
+        producer=find_producer(settings.cti),
+        serial_number=settings.serial,
+        frame_shape=frame_shape,
+        bit_depth=sensor.bit_depth,
+        features=dict(feature.split("=", 1) for feature in settings.camera_feature),
+        **settings.model_dump(include={"pixel_format", "exposure_us", "gain_db", "fps"}),
+    )
+    return GenicamSource(request)
+
+
+def _open_simulator(settings: Settings, equipment: Equipment) -> tuple[Source, Equipment]:
+    from ..camera.simulation.scene import Scene, simulated_sensor
+    from ..camera.sources.simulated import SimulatedSource
+
+    if any(
+        reference and not reference.conditions.simulated for reference in (equipment.white, equipment.dark)
+    ):
+        raise InputError("the simulator takes its own references; leave out --white and --dark")
+    scene = Scene(
+        equipment.sensor or simulated_sensor(), _SIMULATED_PATIENT, frame_shape=equipment.frame_shape
+    )
+    scene.exposure_us, scene.gain_db = settings.exposure_us or scene.exposure_us, settings.gain_db or 0.0
+    ready = Equipment(
+        scene.sensor, equipment.white or scene.reference("white"), equipment.dark or scene.reference("dark")
+    )
+    return SimulatedSource(scene, settings.fps or PAPER_FPS), ready

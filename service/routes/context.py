@@ -1,0 +1,98 @@
+"""What the routes work with."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+from dataclasses import replace
+from typing import Annotated, TypeVar
+
+import numpy as np
+from fastapi import Path
+from starlette.requests import HTTPConnection
+
+from ...camera.cube import Cube
+from ...models.mapping import Display, Setup, TissueMap, map_image
+from ..data_folder import SAFE_NAME
+from ..faults import ConflictError, UnavailableError
+from ..review import Review
+from ..state import State, current_state
+from ..station import Station
+from ..view import Mapped, View
+from ..wakeup import Wakeup
+
+T = TypeVar("T")
+
+_QUICK_S = 0.1  # Longer work would hold up the stream.
+_UPLOADS_AT_ONCE, _UPLOADS_WAITING = 2, 64
+_STATE_S = 0.05
+
+Name = Annotated[str, Path(pattern=SAFE_NAME)]
+
+
+class Context:
+    def __init__(self, station: Station) -> None:
+        self.station, self.live = station, station.live
+        self.review, self.wakeup = Review(station.data), Wakeup()
+        self._upload_slots, self._uploads = asyncio.Semaphore(_UPLOADS_AT_ONCE), 0
+        self.stream_clients = 0
+        self._state: tuple[float, tuple[object, ...], State] | None = None
+        station.live.listeners.append(self.wakeup.fire)
+
+    def recent_state(self, reason: str | None) -> State:
+        """Shared among the stream's messages for a moment, unless something was changed."""
+        now, marks = time.monotonic(), (self.live.configuration, self.live.source, self.station.case, reason)
+        if self._state is None or now - self._state[0] > _STATE_S or self._state[1] != marks:
+            self._state = now, marks, current_state(self.station)
+        return self._state[2]
+
+    @asynccontextmanager
+    async def upload_slot(self) -> AsyncIterator[None]:
+        """Bounds the memory that uploads take. Those that wait have not been read yet."""
+        if self._uploads >= _UPLOADS_WAITING:
+            raise UnavailableError(f"{_UPLOADS_WAITING} uploads are waiting already")
+        self._uploads += 1
+        try:
+            async with self._upload_slots:
+                yield
+        finally:
+            self._uploads -= 1
+
+    async def on_worker(self, job: Callable[[], T]) -> T:
+        return await asyncio.wrap_future(self.live.worker.submit(job))
+
+    async def classify(self, setup: Setup, image: np.ndarray | Cube, display: Display) -> TissueMap:
+        """Between live frames if it is quick, else in the slow lane."""
+        shape = (
+            image.shape
+            if isinstance(image, Cube)
+            else setup.calibration.cube_shape
+            if setup.calibration
+            else (0, 0)
+        )
+        if (
+            self.live.source is None
+            or self.station.library.seconds_for(setup.model, shape) + 2e-8 * shape[0] * shape[1] < _QUICK_S
+        ):
+            return await self.on_worker(lambda: map_image(setup, image, display))
+        cube = await asyncio.to_thread(setup.cube_of, image)
+        return await asyncio.wrap_future(self.station.slow_lane.classify(setup.model, cube, display))
+
+    async def mapped(self, frame: int | None) -> Mapped:
+        """The fresh live map, or a kept frame's under the model now in force."""
+        if frame is None:
+            return self.live.mapped()
+        view, configuration = self.live.seen(frame), self.live.configuration
+        if view.reason:
+            raise ConflictError(f"frame {frame} had no map: {view.reason}")
+        setup = Setup(configuration.setup.model, view.setup.calibration)
+        return await self.remapped(replace(view, setup=setup, display=configuration.display))
+
+    async def remapped(self, view: View) -> Mapped:
+        tissue_map = await self.classify(view.setup, view.frame.pixels, view.display)
+        return Mapped(replace(view, cube=tissue_map.cube, map=tissue_map), tissue_map)
+
+
+def context_of(connection: HTTPConnection) -> Context:
+    """Called directly, because FastAPI's dependencies would cost a point query a third of its time."""
+    return connection.app.state.context

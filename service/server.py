@@ -1,0 +1,90 @@
+"""Running the service until it is told to stop."""
+
+import contextlib
+import gc
+import logging
+import mimetypes
+import signal
+import socket
+import ssl
+import sys
+from collections.abc import Callable
+
+import uvicorn
+from pythonjsonlogger.json import JsonFormatter
+
+from ..core.errors import InputError
+from .app import create_app
+from .monitor import Monitor, notify_systemd
+from .settings import Settings
+from .station import Station
+from .warm_up import warm_up
+
+
+def serve(settings: Settings, announce: Callable[[str], None]) -> None:
+    """Kernels are warm before the first request is answered. SIGTERM closes the recording and frees the camera."""
+    _configure_logging()
+    sys.setswitchinterval(0.001)  # The default would let one thread hold a frame up for 5 ms.
+    mimetypes.add_type("text/javascript", ".js")  # Windows' registry may say otherwise.
+    # uvicorn raises the signal again once it has stopped, which would skip our clean-up.
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
+    _check_certificate(settings)
+    with contextlib.ExitStack() as stack:
+        listener = stack.enter_context(_listen(settings.host, settings.port))
+        igtl = (
+            None
+            if settings.igtl_port is None
+            else stack.enter_context(_listen(settings.host, settings.igtl_port))
+        )
+        station = stack.enter_context(contextlib.closing(Station(settings)))
+        warm_up(station)
+        stack.enter_context(contextlib.closing(Monitor(station)))
+        config = uvicorn.Config(
+            create_app(station, igtl),
+            log_config=None,
+            access_log=False,
+            server_header=False,
+            proxy_headers=False,
+            ws_per_message_deflate=False,
+            ws_max_size=4096,
+            limit_concurrency=512,
+            timeout_graceful_shutdown=2,
+            ssl_certfile=settings.tls_cert,
+            ssl_keyfile=settings.tls_key,
+        )
+        gc.freeze()  # A full collection of the libraries' objects would stall the stream for a tenth of a second.
+        host = f"[{settings.host}]" if ":" in settings.host else settings.host
+        announce(f"{'https' if settings.tls_cert else 'http'}://{host}:{listener.getsockname()[1]}")
+        notify_systemd("READY=1")
+        with contextlib.suppress(KeyboardInterrupt):
+            uvicorn.Server(config).run([listener])
+
+
+def _listen(host: str, port: int) -> socket.socket:
+    try:
+        return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+    except OSError as error:
+        raise InputError(f"cannot listen on {host}:{port}: {error.strerror}") from error
+
+
+def _check_certificate(settings: Settings) -> None:
+    if settings.tls_cert:
+        try:
+            ssl.create_default_context(ssl.Purpose.CLIENT_AUTH).load_cert_chain(
+                settings.tls_cert, settings.tls_key
+            )
+        except OSError as error:
+            raise InputError(
+                f"{settings.tls_cert}: not a certificate for the key {settings.tls_key} ({error})"
+            ) from error
+
+
+def _configure_logging() -> None:
+    """One JSON object a line, unless a person is watching."""
+    handler = logging.StreamHandler()
+    plain = logging.Formatter("%(asctime)s %(levelname)s %(message)s", "%H:%M:%S")
+    handler.setFormatter(
+        plain if sys.stderr.isatty() else JsonFormatter("%(levelname)s %(name)s %(message)s", timestamp=True)
+    )
+    logging.basicConfig(level=logging.WARNING, handlers=[handler])
+    logging.getLogger("cortimap").setLevel(logging.INFO)

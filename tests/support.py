@@ -1,0 +1,198 @@
+"""Helpers for tests and benchmarks that drive the product from outside."""
+
+import contextlib
+import io
+import json
+import os
+import signal
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import httpx
+import numpy as np
+import onnxruntime
+import pytest
+from websockets.sync.client import connect
+
+ROOT = Path(__file__).resolve().parents[1]
+SHARED = ROOT.parent / "shared" / "data"
+CORTIMAP = str(Path(sys.executable).with_name("cortimap"))
+TLSIMU = Path(sys.prefix) / "tlsimu" / "genicam" / "TLSimu.cti"
+STAND_IN = ROOT / "tests" / "camera" / "ximea_stand_in"
+SMALL_FRAME = (503, 852)  # Leaves pixels over, and gives a cube of 100×170.
+
+
+def run(*arguments):
+    """Run a command in this process. Returns its exit status, output and errors."""
+    from cortimap.cli.main import main
+
+    output, errors = io.StringIO(), io.StringIO()
+    with (
+        pytest.MonkeyPatch.context() as patch,
+        contextlib.redirect_stdout(output),
+        contextlib.redirect_stderr(errors),
+    ):
+        patch.setattr(sys, "argv", ["cortimap", *map(str, arguments)])
+        with pytest.raises(SystemExit) as stop:
+            main()
+    return stop.value.code, output.getvalue(), errors.getvalue()
+
+
+def succeed(*arguments):
+    status, output, errors = run(*arguments)
+    assert status == 0, errors
+    return output
+
+
+def refusal(*arguments):
+    """The one line that a command must print for bad input."""
+    status, _, errors = run(*arguments)
+    assert (status, errors.count("\n")) == (2, 1), errors
+    return errors
+
+
+def eventually(condition, seconds=20):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "the condition never held"
+        time.sleep(0.02)
+    return result
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]
+
+
+def stock_probabilities(content, cube):
+    """(rows, columns, classes) from ONNX Runtime alone."""
+    session = onnxruntime.InferenceSession(content, providers=["CPUExecutionProvider"])
+    return session.run(["probabilities"], {"cube": np.nan_to_num(cube.lines.swapaxes(0, 1))[None]})[0][
+        0
+    ].transpose(1, 2, 0)
+
+
+def unpack(message):
+    end = 4 + int.from_bytes(message[:4], "little")
+    packet = json.loads(message[4:end])
+    for name in packet["planes"]:
+        shape = (packet["rows"], packet["columns"], 3)[: 3 if name == "picture" else 2]
+        packet[name] = np.frombuffer(message, np.uint8, np.prod(shape), end).reshape(shape)
+        end += packet[name].size
+    return packet
+
+
+def frames_of(stream):
+    """The packets of an open stream that carry a frame."""
+    while True:
+        packet = unpack(stream.recv(20))
+        stream.send("")
+        if "frame" in packet:
+            yield packet
+
+
+class Server(httpx.Client):
+    """`cortimap serve` in a process of its own, and a client for it."""
+
+    def __init__(
+        self, folder, *options, port=0, environment=None, command=(CORTIMAP, "serve"), verify=True, **popen
+    ):
+        self.data = folder / "data"
+        self._log = tempfile.TemporaryFile("a+")  # noqa: SIM115
+        self.process = subprocess.Popen(
+            [*command, "--port", str(port), "--data", self.data, *map(str, options)],
+            stdout=subprocess.PIPE,
+            stderr=self._log,
+            text=True,
+            cwd=folder,
+            env=os.environ | (environment or {}),
+            **popen,
+        )
+        address = next(
+            (word for line in self.process.stdout for word in line.split() if word.startswith("http")), None
+        )
+        assert address, self.log
+        super().__init__(base_url=address, timeout=60, trust_env=False, verify=verify)
+
+    @property
+    def log(self):
+        self._log.seek(0)
+        return self._log.read()
+
+    @property
+    def state(self):
+        return self.ok("GET", "/v1/state")
+
+    def ok(self, method, path, body=None, **keywords):
+        response = self.request(method, path, json=body, **keywords)
+        assert response.is_success, response.text
+        return (
+            response.json()
+            if response.headers.get("content-type") == "application/json"
+            else response.content
+        )
+
+    def ready(self):
+        eventually(lambda: self.get("/readyz").is_success, 60)
+        return self
+
+    def labels(self):
+        response = self.get("/v1/live/map", headers={"Accept": "application/x-npy"})
+        assert response.is_success, response.text
+        return np.load(io.BytesIO(response.content)), response.headers
+
+    def websocket(self, **keywords):
+        return connect(
+            str(self.base_url.copy_with(scheme="ws", path="/v1/live/stream")),
+            max_size=None,
+            proxy=None,
+            **keywords,
+        )
+
+    def teach(self, *points):
+        frame = self.ok("POST", "/v1/live/hold", {})["frame"]
+        points = [{"row": row, "column": column, "tissue": tissue} for row, column, tissue in points]
+        return self.post("/v1/teaching/points", json={"frame": frame, "points": points})
+
+    def stop(self, how=signal.SIGTERM):
+        if self.process.poll() is None:
+            self.process.send_signal(signal.SIGCONT)
+            self.process.send_signal(how)
+        try:
+            return self.process.wait(20)
+        finally:
+            self.process.kill()
+            for resource in (self.process.stdout, self._log, self):
+                resource.close()
+
+
+def deep_inside(labels, label):
+    """The (row, column) furthest from anything else."""
+    from scipy.ndimage import distance_transform_edt
+
+    return tuple(
+        map(
+            int,
+            np.unravel_index(
+                distance_transform_edt(np.pad(labels == label, 1))[1:-1, 1:-1].argmax(), labels.shape
+            ),
+        )
+    )
+
+
+class StandIn:
+    """Steers the XIMEA stand-in, which takes the place of harvesters in the driver's process."""
+
+    def __init__(self, folder):
+        self.producer, self._state = folder / "ximea.gentl2.cti", {}
+        self.environment = {"PYTHONPATH": str(STAND_IN), "GENICAM_GENTL64_PATH": str(folder)}
+        self.set()
+
+    def set(self, **changes):
+        self._state |= changes
+        self.producer.with_suffix(".new").write_text(json.dumps(self._state))
+        self.producer.with_suffix(".new").replace(self.producer)
