@@ -125,15 +125,18 @@ def read_envi(path: Path) -> StoredCube:
     return StoredCube(values, _nanometres(listed) if listed else None)
 
 
-def write_cube(path: Path, cube: Cube, *, mat73: bool = False) -> None:
-    """Write in the format that the suffix names. `.hdr` is ENVI, with its data in `<stem>.raw`."""
+def write_cube(path: Path, cube: Cube, *, mat73: bool = False, durable: bool = False) -> None:
+    """Write in the format that the suffix names. `.hdr` is ENVI, with its data in `<stem>.raw`.
+
+    `durable` makes a `.npy` survive a power cut.
+    """
     values = np.ascontiguousarray(cube.spectra)
     wavelengths = [] if cube.wavelengths is None else cube.wavelengths.tolist()
     fields = {"format_version": FORMAT_VERSION, "wavelengths_nm": wavelengths}
     match path.suffix.lower():
         case ".npy":
-            write_json(path.with_suffix(".json"), fields, durable=False)
-            write_whole(path, npy_bytes(values), durable=False)
+            write_json(path.with_suffix(".json"), fields, durable=durable)
+            write_whole(path, npy_bytes(values), durable=durable)
         case ".tif" | ".tiff":
             with replacing(path) as scratch:
                 tifffile.imwrite(

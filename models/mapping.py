@@ -15,7 +15,7 @@ from . import familiarity, likeness
 from .colours import colour_map, stamped
 from .decision import UNFAMILIAR, UNLIKE_HEALTHY, HealthyRule, decide
 from .model import Model
-from .smoothing import Memory, smooth
+from .smoothing import Memory, if_still, smooth, steadily_within
 
 
 class Display(BaseModel):
@@ -106,9 +106,11 @@ def finish_map(
     if display.plain:
         return TissueMap(cube, classes, probabilities, decide(probabilities, labels), None)
 
-    usable, doubts = cube.readable, np.zeros(cube.shape, np.uint8)
+    usable, doubts, memory = cube.readable, np.zeros(cube.shape, np.uint8), if_still(memory, cube.brightness)
     if rules.familiarity:
-        usable = familiarity.distances(cube.lines, rules.familiarity) <= rules.familiarity.limit
+        usable = steadily_within(
+            familiarity.distances(cube.lines, rules.familiarity), rules.familiarity.limit, memory
+        )
         doubts = np.uint8(UNFAMILIAR) * ~usable
     if cube.spatial:
         thin = np.array(

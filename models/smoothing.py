@@ -13,6 +13,7 @@ from .blur import local_mean
 SIGMA = 3.0  # Pixels.
 _VESSEL_EVIDENCE = 0.75
 _NEWEST_WEIGHT = 0.15
+_HYSTERESIS = 1.4
 _CHANGED_BRIGHTNESS = 0.08  # Relative, at one pixel.
 _CHANGED_PROBABILITY = 0.2
 _MOVED_SHARE = 0.05  # Of the pixels: with more changed, the whole scene has moved.
@@ -25,6 +26,23 @@ class Memory:
     own: np.ndarray  # Each pixel's probabilities, averaged over time.
     local: np.ndarray  # Their local mean, averaged over time.
     brightness: np.ndarray
+    usable: np.ndarray
+
+
+def if_still(memory: Memory | None, brightness: np.ndarray) -> Memory | None:
+    """The memory, unless the scene has moved since."""
+    if memory is None or memory.brightness.shape != brightness.shape:
+        return None
+    before, after = memory.brightness[::3, ::3], brightness[::3, ::3]
+    moved = np.count_nonzero(np.abs(after - before) > _CHANGED_BRIGHTNESS * after) > _MOVED_SHARE * after.size
+    return None if moved else memory
+
+
+def steadily_within(values: np.ndarray, limit: float, memory: Memory | None) -> np.ndarray:
+    """values ≤ limit, but a pixel near the limit stays on the side where it was."""
+    if memory is None:
+        return values <= limit
+    return (values <= limit / _HYSTERESIS) | (memory.usable & (values <= limit * _HYSTERESIS))
 
 
 def smooth(
@@ -35,22 +53,13 @@ def smooth(
     memory: Memory | None,
 ) -> tuple[np.ndarray, Memory]:
     """Only `usable` pixels lend to their neighbours. `thin` lists the channels of vessels."""
-    now = Memory(probabilities, local_mean(probabilities, usable.astype(np.float32), SIGMA), brightness)
-    if (
-        memory is not None
-        and memory.own.shape == probabilities.shape
-        and not has_moved(memory.brightness, brightness)
-    ):
-        newest, now = now, Memory(np.empty_like(now.own), now.local, brightness)
-        _average(newest.own, brightness, memory.own, memory.local, memory.brightness, now.own, now.local)
+    own, local = probabilities, local_mean(probabilities, usable.astype(np.float32), SIGMA)
+    if memory is not None and memory.own.shape == probabilities.shape:
+        own = np.empty_like(probabilities)
+        _average(probabilities, brightness, memory.own, memory.local, memory.brightness, own, local)
     result = np.empty_like(probabilities)
-    _spare_vessels(now.own, now.local, thin, result)
-    return result, now
-
-
-def has_moved(before: np.ndarray, after: np.ndarray) -> bool:
-    before, after = before[::3, ::3], after[::3, ::3]
-    return bool(np.mean(np.abs(after - before) > _CHANGED_BRIGHTNESS * after) > _MOVED_SHARE)
+    _spare_vessels(own, local, thin, result)
+    return result, Memory(own, local, brightness, usable)
 
 
 @inlined

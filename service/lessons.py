@@ -7,12 +7,13 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
 
+import numpy as np
 from pydantic import BaseModel
 
 from ..camera.cube import Cube
-from ..camera.cube_files import write_cube
+from ..camera.cube_files import StoredCube, write_cube
 from ..camera.frame import Origin
-from ..camera.images import prepared, read_image
+from ..camera.images import read_image
 from ..core.errors import InputError, reading, validated
 from ..core.files import check_version, read_limited, write_whole
 from ..models.mapping import Setup
@@ -85,7 +86,7 @@ class Lessons:
             entries=[*self.saved.entries, *(_Entry(point=lesson.point, cube=name) for lesson in lessons)],
         )
         result = self._taught(saved, [*self.lessons, *lessons], cube)
-        write_cube(self.folder / name, cube)
+        write_cube(self.folder / name, cube, durable=True)
         return result._stored()
 
     def undone(self) -> Self:
@@ -101,7 +102,12 @@ class Lessons:
         return self._taught(_Saved(), ())
 
     def _cube(self, entry: _Entry) -> Cube:
-        return Setup(self.base).cube_of(prepared(read_image(self.folder / Path(entry.cube).name)))
+        stored = read_image(self.folder / Path(entry.cube).name)
+        if not isinstance(stored, StoredCube):
+            raise InputError(f"{entry.cube}: is not a cube")
+        # Not normalised again, so that an undo gives back the very same model.
+        lines = np.array(stored.values.transpose(0, 2, 1), np.float32, order="C")
+        return Setup(self.base).cube_of(Cube(lines, np.ones_like(lines[:, 0]), stored.wavelengths))
 
     def _taught(self, saved: _Saved, lessons: Sequence[Lesson], cube: Cube | None = None) -> Self:
         model = teach(self.base, cube or self._cube(saved.entries[-1]), lessons) if lessons else None

@@ -127,7 +127,7 @@ class Registration:
         down = np.array([-across[1], across[0]]) * np.sign(np.linalg.det(self.to_plane))
         steps = np.c_[across, down]
         corners = np.linalg.solve(steps, _project(self.to_plane, _corners(self.shape)[:, ::-1]).T).T
-        start, size = steps @ corners.min(axis=0), np.ceil(np.ptp(corners, axis=0) - 1e-6).astype(int) + 1
+        start, size = steps @ corners.min(axis=0), np.ceil(np.ptp(corners, axis=0) - 0.01).astype(int) + 1
         grid_to_pixel = self.from_plane @ np.r_[np.c_[steps, start], [[0, 0, 1]]]
         flat = cv2.warpPerspective(
             picture, grid_to_pixel, size.tolist(), flags=cv2.INTER_NEAREST | cv2.WARP_INVERSE_MAP

@@ -130,11 +130,8 @@ class Server(httpx.Client):
     def ok(self, method, path, body=None, **keywords):
         response = self.request(method, path, json=body, **keywords)
         assert response.is_success, response.text
-        return (
-            response.json()
-            if response.headers.get("content-type") == "application/json"
-            else response.content
-        )
+        is_json = response.content and response.headers.get("content-type") == "application/json"
+        return response.json() if is_json else response.content
 
     def ready(self):
         eventually(lambda: self.get("/readyz").is_success, 60)
@@ -147,7 +144,11 @@ class Server(httpx.Client):
 
     def websocket(self, **keywords):
         return connect(
-            str(self.base_url.copy_with(scheme="ws", path="/v1/live/stream")),
+            str(
+                self.base_url.copy_with(
+                    scheme=self.base_url.scheme.replace("http", "ws"), path="/v1/live/stream"
+                )
+            ),
             max_size=None,
             proxy=None,
             **keywords,
@@ -196,3 +197,50 @@ class StandIn:
         self._state |= changes
         self.producer.with_suffix(".new").write_text(json.dumps(self._state))
         self.producer.with_suffix(".new").replace(self.producer)
+
+
+# A camera 400 mm from the plane z = 30, for cubes of 100×170: focal lengths, then the principal point.
+PINHOLE = (800, 800, 84.5, 49.5)
+
+
+def pose_of(degrees):
+    from scipy.spatial.transform import Rotation
+
+    pose = np.eye(4)
+    pose[:3, :3] = Rotation.from_euler("xyz", degrees, degrees=True).as_matrix()
+    pose[:3, 3] = np.array((12, -7, 30)) - 400 * pose[:3, 2]
+    return pose
+
+
+def surface_point(pose, pixel):
+    ray = pose[:3, :3] @ ((pixel[1] - PINHOLE[2]) / PINHOLE[0], (pixel[0] - PINHOLE[3]) / PINHOLE[1], 1)
+    return pose[:3, 3] + ray * (30 - pose[2, 3]) / ray[2]
+
+
+def see(pose, points):
+    local = (points - pose[:3, 3]) @ pose[:3, :3]
+    return (local[:, :2] / local[:, 2:] * PINHOLE[:2] + PINHOLE[2:])[:, ::-1]
+
+
+def pairs_for(pose):
+    pixels = [(5, 5), (5, 160), (95, 160), (95, 5), (40, 90)]
+    return {
+        "system": "LPS",
+        "pairs": [
+            {"row": r, "column": c, "patient": surface_point(pose, (r, c)).tolist()} for r, c in pixels
+        ],
+    }
+
+
+def launch_chromium(playwright, path):
+    return playwright.chromium.launch(
+        executable_path=path, args=["--disable-quic", "--disable-background-networking"]
+    )
+
+
+def tap_pixel(page, row, column):
+    """Tap the console's first pane over a cube pixel, by touch if the screen has it."""
+    picture = page.locator(".picture").first
+    box, (rows, columns) = picture.bounding_box(), picture.evaluate("canvas => [canvas.height, canvas.width]")
+    place = box["x"] + box["width"] * (column + 0.5) / columns, box["y"] + box["height"] * (row + 0.5) / rows
+    (page.touchscreen.tap if page.evaluate("navigator.maxTouchPoints") else page.mouse.click)(*place)

@@ -17,7 +17,7 @@ from .base import SourceFault
 from .genicam_device import CameraRequest
 from .genicam_driver import Order, Reply, drive, probe
 
-_START_S = 15.0
+_START_S = 10.0
 _SILENCE_S = 2.0
 _RETRY_S = (0.2, 3.0)  # The wait between attempts doubles from the first to the second.
 _TOO_OLD_S = 0.1

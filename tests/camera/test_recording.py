@@ -11,7 +11,7 @@ from cortimap.camera.recording import Recording
 from cortimap.core.errors import InputError
 from support import eventually
 
-PIXELS = np.random.default_rng(0).integers(0, 1024, (4, 6, 8), np.uint16)
+PIXELS = np.random.default_rng(0).integers(0, 1024, (4, 3, 4), np.uint16)
 
 
 def frame(number):

@@ -15,6 +15,7 @@ from cortimap.models.rules import TeachingPoint
 from cortimap.models.teaching import lessons_from, teach
 from cortimap.training.cohort import Labelled
 from cortimap.training.evaluate import evaluate
+from cortimap.training.folds import protocol_folds
 from cortimap.training.networks import fit
 from cortimap.training.networks.cnn3d import Cnn3d
 from cortimap.training.networks.cnn_live import CnnLive
@@ -80,15 +81,21 @@ def test_cnn3d_trains_on_a_cube_with_gaps(cohort, monkeypatch):
 
 
 def test_the_pattern_of_missing_pixels_is_no_feature(brain):
-    capture = brain.captures[2]
-    cube, labels = capture.load()
-    spectra = cube.spectra.copy()
-    spectra[labels > 0] = np.random.default_rng(0).permutation(spectra[labels > 0])
-    shuffled = brain.only(
-        [replace(capture, read=partial(Labelled, Cube.from_spectra(spectra, cube.wavelengths), labels))]
+    cube, labels = brain.captures[2].load()
+
+    def shuffled(seed):
+        spectra = cube.spectra.copy()
+        spectra[labels > 0] = np.random.default_rng(seed).permutation(spectra[labels > 0])
+        read = partial(Labelled, Cube.from_spectra(spectra, cube.wavelengths), labels)
+        return brain.only([replace(brain.captures[2], read=read)])
+
+    fold = protocol_folds(shuffled(0), Protocol.WITHIN_PATIENT, 0)[0]
+    model = train(brain.only(fold.training), Recipe(Kind.CNN_LIVE))
+    held_out, reshuffled = (
+        evaluate(scored, [model], Protocol.WITHIN_PATIENT, plain=True).to_json()["mean"]
+        for scored in (brain.only(fold.test), shuffled(1))
     )
-    figures = evaluate(
-        shuffled, [Recipe(Kind.CNN_LIVE, balance=1)], Protocol.WITHIN_PATIENT, plain=True, splits=1
-    ).to_json()
-    assert figures["mean"]["balanced_accuracy"] < 0.28  # Chance is 0.2, and two of the classes are tiny.
-    assert figures["mean"]["auc"] < 0.58
+    commonest = np.bincount(labels[labels > 0]).max() / np.count_nonzero(labels)
+    assert held_out["overall_accuracy"] < commonest + 0.04
+    assert held_out["balanced_accuracy"] < 0.24
+    assert reshuffled["auc"] == pytest.approx(0.5, abs=0.05)

@@ -32,11 +32,12 @@ class _Plan(NamedTuple):
     batch: int
     learning_rate: float
     decays: bool
+    jitter: float
 
 
 _PLANS = {
-    Kind.CNN3D: _Plan(Cnn3d, 1024, 5e-5, decays=False),
-    Kind.CNN_LIVE: _Plan(CnnLive, 256, 5e-3, decays=True),
+    Kind.CNN3D: _Plan(Cnn3d, 1024, 5e-5, decays=False, jitter=0),
+    Kind.CNN_LIVE: _Plan(CnnLive, 256, 5e-3, decays=True, jitter=0.6),
 }
 
 
@@ -62,7 +63,7 @@ def train_network(cohort: Cohort, recipe: Recipe) -> PatchNetwork:
         raise InputError(f"{recipe.kind} looks at neighbours, so each pixel table needs its SNAPgt label map")
     plan, steps = _PLANS[recipe.kind], recipe.steps or default_steps(cohort, recipe.kind)
     spectra, labels = pixel_table(cohort, 20_000, recipe.seed)
-    sampler = PatchSampler(cohort, balance=recipe.balance, seed=recipe.seed)
+    sampler = PatchSampler(cohort, balance=recipe.balance, jitter=plan.jitter, seed=recipe.seed)
     device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
     per_round = _ROUND_PATCHES // plan.batch
     # Named after all that shapes the run, so that a checkpoint never resumes another one.

@@ -52,8 +52,8 @@ class _Source:
 class PatchSampler:
     """Holds a few captures at a time, however large the cohort."""
 
-    def __init__(self, cohort: Cohort, *, balance: float, seed: int) -> None:
-        self._cohort, self._seed = cohort, seed
+    def __init__(self, cohort: Cohort, *, balance: float, jitter: float, seed: int) -> None:
+        self._cohort, self._jitter, self._seed = cohort, jitter, seed
         counts = cohort.counts
         self._weights = np.where(counts > 0, np.maximum(counts, 1) ** -float(balance), 0)
         self._channels = np.cumsum(counts > 0) - 1
@@ -77,7 +77,21 @@ class PatchSampler:
                 numbers[own] = start + source.patches(centres[own] - start)
         for batch in np.split(np.arange(len(centres)), steps):
             patches = spectra[numbers[batch]].reshape(size, SIDE, SIDE, -1)
+            if self._jitter:
+                patches += self._jitter * _offsets(patches, random)
             yield _augment(patches, random), self._channels[labels[centres[batch]]]
+
+
+def _offsets(patches: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    """One offset per patch, shaped like the batch's own noise.
+
+    Overlapping patches share their noise, by which a network would recognise a place and recall its class.
+    """
+    noise = patches[:, CONTEXT, CONTEXT] - patches[:, CONTEXT, CONTEXT + 1]
+    mixing = random.standard_normal((len(patches), len(patches)), np.float32) / np.float32(
+        np.sqrt(2 * len(patches))
+    )
+    return (mixing @ noise)[:, None, None]
 
 
 def _augment(patches: np.ndarray, random: np.random.Generator) -> np.ndarray:

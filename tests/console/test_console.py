@@ -1,0 +1,180 @@
+import re
+import signal
+
+import pytest
+from playwright.sync_api import expect
+
+from support import deep_inside, eventually, succeed, tap_pixel
+
+MARKUP = '<img src=x onerror="throw 1"> & <b>Zoë</b>'
+
+
+def press(page, name):
+    page.get_by_role("button", name=name).first.click()
+
+
+def open_tab(page, name):
+    if (tab := page.get_by_role("tab", name=name, exact=True)).get_attribute("aria-selected") != "true":
+        tab.click()
+
+
+def shown_map(page):
+    return page.locator(".pane:visible .map").last
+
+
+def colour_at(page, row, column):
+    return shown_map(page).evaluate(
+        "(canvas, [y, x]) => [...canvas.getContext('2d').getImageData(x, y, 1, 1).data]", [row, column]
+    )
+
+
+def test_a_whole_case_on_two_screens(serve_simulator, open_console, tmp_path):
+    server = serve_simulator("--fps", 25)
+    page, other = open_console(server), open_console(server)
+    page.bring_to_front()
+    expect(page.locator("#source")).to_have_text("SIMULATED")
+    page.get_by_label("Case name").fill(MARKUP)
+    press(page, "Start case")
+    expect(other.locator("#case-name")).to_have_text(MARKUP)
+
+    press(page, "Set exposure")
+    expect(page.locator("#calibration")).to_have_text("Mismatched")
+    expect(shown_map(page)).to_be_hidden()
+    expect(page.locator("#toast")).to_contain_text("now take the dark")
+    press(page, "Take dark")
+    expect(page.locator("#calibration")).to_have_text("Needs white")
+    press(page, "Take white")
+    expect(page.locator(".card").first).to_contain_text(
+        re.compile(r"4 unseen simulated patients: \d+% right")
+    )
+    press(page, "forest")
+    expect(other.locator("#model")).to_have_text("forest")
+
+    press(page, "Record")
+    labels = server.ready().labels()[0]
+    place = deep_inside(labels, 5)
+    press(page, "Tumour")
+    tap_pixel(page, *place)
+    expect(other.locator("#taught")).to_have_text("Taught, 1")
+    assert (
+        server.state["points"][0].items() >= {"row": place[0], "column": place[1], "tissue": "tumour"}.items()
+    )
+    eventually(lambda: colour_at(page, *place) == colour_at(other, *place) == [255, 194, 10, 255])
+    press(page, "Undo")
+    expect(page.locator("#taught")).to_have_text("Not taught")
+
+    open_tab(page, "Inspect")
+    tap_pixel(page, *place)
+    expect(page.locator("#inspected")).to_have_text("Dura")
+    expect(page.locator("#probabilities")).to_contain_text("Tumour")
+    press(page, "Snapshot")
+    open_tab(page, "Case")
+    expect(page.locator("#snapshot-list img")).to_have_count(1)
+    press(other, "Freeze")
+    expect(other.locator("#source")).to_have_text("FROZEN")
+    press(page, "End case")
+    page.locator("#yes").click()
+    expect(other.locator("#source")).to_have_text("SIMULATED")
+    expect(page.locator("#recording")).to_contain_text("Off")
+
+    open_tab(page, "Review")
+    page.locator("#recordings").select_option(index=1)
+    page.locator("#place").fill("2")
+    page.locator("#second-model").select_option("svm")
+    expect(page.locator(".caption:visible")).to_have_text(["As recorded", "svm"])
+    expect(page.locator("#place-name")).to_contain_text("Frame 3 of")
+    expect(page.locator("#source")).to_have_text("REVIEW")
+    press(page, "Label this frame")
+    for label, name in ((1, "Healthy"), (5, "Dura")):
+        press(page, name)
+        tap_pixel(page, *deep_inside(labels, label))
+        share = page.locator("#legend li", has_text=name)
+        page.locator("#threshold").fill("0.004")
+        expect(share).to_contain_text("<1%")
+        page.locator("#threshold").fill("0.06")
+        expect(share).not_to_contain_text("<1%")
+        press(page, "Add region")
+        expect(page.locator("#add-region")).to_be_disabled()
+    page.get_by_label("Labelled by").fill("a test")
+    press(page, "Save labels")
+    expect(page.locator("#toast")).to_contain_text("Labels saved")
+    assert "of 1 patient" in succeed(
+        "train", next(server.data.glob("cases/*")), "--kind", "svm", "--out", tmp_path / "m.onnx"
+    )
+    assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
+
+
+def test_the_page_blanks_by_itself_and_comes_back(serve_simulator, open_console):
+    server = serve_simulator()
+    server.ok("POST", "/v1/case")
+    page = open_console(server)
+    veil = page.locator(".veil").last
+    expect(shown_map(page)).to_be_visible()
+
+    server.process.send_signal(signal.SIGSTOP)
+    page.wait_for_timeout(900)
+    assert not shown_map(page).is_visible()
+    assert colour_at(page, 50, 80)[3] == 0
+    expect(veil).to_contain_text("does not answer")
+    server.process.send_signal(signal.SIGCONT)
+    expect(shown_map(page)).to_be_visible()
+
+    hide = "hidden => { Object.defineProperty(document, 'hidden', {value: hidden, configurable: true}); document.dispatchEvent(new Event('visibilitychange')) }"
+    page.evaluate(hide, True)
+    expect(veil).to_contain_text("asleep")
+    page.evaluate(hide, False)
+    expect(shown_map(page)).to_be_visible()
+
+    port = server.base_url.port
+    server.stop(signal.SIGKILL)
+    expect(veil).to_contain_text("connection to the server is lost")
+    expect(page.locator("#source")).to_have_text("OFFLINE")
+    serve_simulator(port=port)
+    press(page, "Same patient: resume")
+    expect(page.locator("#case-open")).to_be_visible()
+    expect(shown_map(page)).to_be_visible()
+
+
+@pytest.mark.parametrize("open_console", ["theatre"], indirect=True)
+def test_views_and_teaching_by_keyboard_with_a_token(serve_simulator, open_console):
+    token = "control-0123456789abc"
+    server = serve_simulator(
+        environment={"CORTIMAP_WATCH_TOKEN": "watch-0123456789abc", "CORTIMAP_CONTROL_TOKEN": token}
+    )
+    server.headers["Authorization"] = f"Bearer {token}"
+    server.ok("POST", "/v1/case")
+    page, keys = (page := open_console(server)), page.keyboard
+    page.get_by_label("Token").fill(token)
+    keys.press("Enter")
+    expect(page.locator("#legend")).to_contain_text(re.compile(r"Healthy\d+%"))
+    healthy = deep_inside(server.labels()[0], 1)
+    keys.press("v")
+    press(page, "Paper")
+    eventually(lambda: colour_at(page, *healthy) == [0, 255, 0, 255])
+    page.locator("#band").fill("0")
+    expect(page.locator(".caption").first).to_have_text("660 nm")
+    keys.press("c")
+    eventually(lambda: len(set(colour_at(page, *healthy)[:3])) == 1)
+    for key in "cm":
+        keys.press(key)
+    expect(page.locator(".pane:visible")).to_have_count(1)
+    keys.press("h")
+    expect(shown_map(page)).to_be_hidden()
+    keys.press("m")
+    assert colour_at(page, *healthy)[3] == 0, "an outline leaves the inside clear"
+
+    for key in ("z", "+"):
+        keys.press(key)
+    expect(page.locator(".stamp").first).to_contain_text("FROZEN")
+    for key in ("t", "1", "ArrowDown", "Shift+ArrowLeft", "Enter"):
+        keys.press(key)
+    expect(page.locator("#taught")).to_have_text("Taught, 1")
+    tap_pixel(page, 40, 100)
+    expect(page.locator("#taught")).to_have_text("Taught, 2")
+    points = server.state["points"]
+    assert [(point["row"], point["column"]) for point in points] == [(51, 75), (40, 100)]
+    assert points[0]["frame"] == points[1]["frame"]
+    keys.press("u")
+    expect(page.locator("#taught")).to_have_text("Taught, 1")
+    keys.press("f")
+    page.wait_for_function("() => document.fullscreenElement")
