@@ -79,14 +79,14 @@ def read_png(file: File, limit: int = MAX_ARRAY_VALUES) -> np.ndarray:
         return imagecodecs.png_decode(stream.read())  # Pillow would cut 16-bit colour to 8 bits.
 
 
-def read_npy(file: File, limit: int = MAX_ARRAY_VALUES) -> np.ndarray:
+def read_npy(file: File, limit: int = MAX_ARRAY_VALUES, *, kinds: str = "buif") -> np.ndarray:
     with file.open("rb") as stream:
         version = np.lib.format.read_magic(stream)
         formats = np.lib.format
         header = formats.read_array_header_1_0 if version == (1, 0) else formats.read_array_header_2_0
         shape, fortran, dtype = header(stream)
-        if dtype.kind not in "buif":
-            raise InputError(f"holds {dtype} values; expected numbers")
+        if dtype.kind not in kinds:
+            raise InputError(f"holds {dtype} values; expected numbers{' or text' * ('U' in kinds)}")
         check_array_size(shape, limit)
         if isinstance(file, Upload):
             values = np.frombuffer(file.content, dtype, math.prod(shape), stream.tell())

@@ -9,6 +9,11 @@ from . import options
 from .output import report_error
 
 Facts = dict[str, Any]
+_LISTS = {
+    "clicks": {"row", "column", "tissue"},
+    "a class table": {"code", "name"},
+    "a label sheet": {"file", "label"},
+}
 
 
 def info(
@@ -52,6 +57,7 @@ def _text(value: Any) -> str:
 
 def _describe(path: Path, matrix: str | None) -> Facts:
     from ..camera.cube_files import envi_header
+    from ..camera.images import SUFFIXES
 
     if not path.exists():
         raise InputError(f"{path}: no such file")
@@ -68,8 +74,10 @@ def _describe(path: Path, matrix: str | None) -> Facts:
             return _table(path)
         case ".mat":
             return _matlab(path)
-        case _:
+        case suffix if suffix in SUFFIXES or envi_header(path):
             return _images(path)
+        case _:
+            return _spectra(path)
 
 
 def _folder(path: Path) -> Facts:
@@ -94,10 +102,15 @@ def _cohort(cohort: Any) -> Facts:
 
 def _model(path: Path) -> Facts:
     from ..models.model import Model
+    from ..models.onnx_file import takes_spectra
     from ..models.summary import ModelSummary
+    from ..spectra.grader import Grader
     from ..training.metrics import KEY_METRICS
 
-    facts = ModelSummary.of(Model.load(path)).model_dump(mode="json")
+    if takes_spectra(path):
+        facts = Grader.load(path).card.model_dump(mode="json", exclude={"familiarity", "wavelet"})
+    else:
+        facts = ModelSummary.of(Model.load(path)).model_dump(mode="json")
     provenance, accuracy = facts.pop("provenance"), facts.pop("accuracy") or {}
     figures = {
         f"unseen_patients_{v}": {m: accuracy[v].get(m) for m in KEY_METRICS}
@@ -146,18 +159,42 @@ def _sensor(path: Path, matrix: str | None) -> Facts:
 
 
 def _table(path: Path) -> Facts:
-    from ..core.tables import read_rows
+    from ..core.tables import MAX_TABLE_BYTES, read_rows
     from ..training.data import read_cohort
 
+    if path.stat().st_size > MAX_TABLE_BYTES:
+        return _spectra(path)
     with reading(path, "table"):
         rows = read_rows(path)
     words = {cell.lower() for row in rows[:10] for cell in row.cells}
     if {"patient", "labels"} <= words:
         return _cohort(read_cohort([path]))
-    for columns, content in (({"row", "column", "tissue"}, "clicks"), ({"code", "name"}, "a class table")):
-        if columns <= words:
+    for content, columns in _LISTS.items():
+        if columns <= words and len(rows[0].cells) < 12:
             return {"holds": content, "rows": len(rows) - 1}
-    return _sensor(path, None)
+    try:
+        return _sensor(path, None)
+    except InputError as as_sensor:
+        try:
+            return _spectra(path)
+        except InputError as error:
+            raise InputError(f"{as_sensor}; as spectra,{str(error).removeprefix(f'{path}:')}") from error
+
+
+def _spectra(path: Path) -> Facts:
+    from ..spectra.files import read_spectra
+    from ..spectra.preparation import flag_of
+
+    spectra = read_spectra(path)
+    axis = spectra[0].wavenumbers
+    return {
+        "holds": "spectra",
+        "spectra": len(spectra),
+        "wavenumbers": f"{len(axis)} from {axis[0]:g} to {axis[-1]:g} cm-1",
+        "labels": dict(Counter(spectrum.label for spectrum in spectra if spectrum.label)) or None,
+        "subjects": len({spectrum.subject for spectrum in spectra} - {""}) or None,
+        "flagged": dict(Counter(filter(None, (flag_of(spectrum.values) for spectrum in spectra)))) or None,
+    }
 
 
 def _matlab(path: Path) -> Facts:

@@ -7,7 +7,21 @@ from typing import Annotated
 import typer
 
 from ..core.errors import InputError
-from . import classify, cube, demo, doctor, evaluate, export, info, replay, serve, simulate, teach, train
+from . import (
+    classify,
+    cube,
+    demo,
+    doctor,
+    evaluate,
+    export,
+    info,
+    replay,
+    serve,
+    simulate,
+    spectra,
+    teach,
+    train,
+)
 from .output import report_error
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
@@ -27,6 +41,7 @@ for command in (
     simulate.simulate,
 ):
     app.command()(command)
+app.add_typer(spectra.app, name="spectra")
 
 
 @app.callback(invoke_without_command=True)

@@ -15,7 +15,9 @@ def serve(
     config: Annotated[
         Path | None, Option(help="A TOML file of these settings. Flags and CORTIMAP_… variables overrule it.")
     ] = None,
-    model: Annotated[list[Path] | None, Option(help="The live model. Repeat it to offer others.")] = None,
+    model: Annotated[
+        list[Path] | None, Option(help="The live model. Repeat it to offer others, or ones for spectra.")
+    ] = None,
     source: Annotated[
         str | None, Option(help="genicam, simulator, frames or a recording. Without it, REST only.")
     ] = None,

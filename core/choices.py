@@ -21,6 +21,53 @@ class Protocol(StrEnum):
     TAUGHT = "taught"
 
 
+class SpectraKind(StrEnum):
+    AUTO = "auto"
+    # CLARA and its baselines.
+    CLARA = "clara"
+    PCA_SVM = "pca-svm"
+    PCA_LDA = "pca-lda"
+    LDA = "lda"
+    ANN = "ann"
+    CNN = "cnn"
+    # The FTIR paper's, which has LDA too.
+    SVM = "svm"
+    LOGISTIC = "logistic"
+    TREE = "tree"
+    FOREST = "forest"
+    BAYES = "bayes"
+    FNN2 = "fnn2"
+    FNN4 = "fnn4"
+    FNN8 = "fnn8"
+    RNN = "rnn"
+    FTIR_CNN = "ftir-cnn"
+
+
+class SpectraProtocol(StrEnum):
+    UNSEEN_SUBJECT = "unseen-subject"
+    ONE_PER_CLASS = "one-per-class"
+    RANDOM = "random"
+
+
+class Baseline(StrEnum):
+    NONE = "none"
+    RUBBER_BAND = "rubber-band"
+    POLYNOMIAL = "polynomial"
+
+
+class Scaling(StrEnum):
+    NONE = "none"
+    MIN_MAX = "min-max"
+    Z_SCORE = "z-score"
+    SNV = "snv"
+
+
+class Device(StrEnum):
+    AUTO = "auto"
+    CPU = "cpu"
+    CUDA = "cuda"
+
+
 class Palette(StrEnum):
     ACCESSIBLE = "accessible"
     PAPER = "paper"

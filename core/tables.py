@@ -4,7 +4,7 @@ import csv
 import io
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,6 +12,8 @@ from .errors import InputError
 from .files import read_limited
 
 MAX_TABLE_BYTES = 16 * 2**20
+_SPACED_NUMBERS = re.compile(r" *[-+.\deE]+( +[-+.\deE]+)+ *")
+_ACTIVE_STARTS = ("=", "+", "-", "@", "\t", "\r", "#", ";")
 
 
 class Row(NamedTuple):
@@ -25,31 +27,47 @@ class Record(NamedTuple):
 
 
 def read_rows(path: Path) -> list[Row]:
-    """The rows that hold something, split at whichever of tab, semicolon and comma parts most lines."""
     try:
-        text = read_limited(path, MAX_TABLE_BYTES).decode("utf-8-sig")
+        return list(split_rows(read_limited(path, MAX_TABLE_BYTES).decode("utf-8-sig")))
     except UnicodeDecodeError as error:
         raise InputError("is not UTF-8 text; save it as CSV UTF-8") from error
-    lines = [line for line in text.splitlines() if not line.startswith("#")]
-    # Commas come last, because they may be decimal commas between other separators.
-    counts = {mark: sum(mark in line for line in lines) for mark in "\t;,"}
-    separator = next(mark for mark, count in counts.items() if 2 * count > max(counts.values()) - 1)
+
+
+def split_rows(text: str) -> Iterator[Row]:
+    """The rows that hold something, split at the first of the separators that parts most lines."""
+    lines = [line for line in text[: 2**22].splitlines() if not line.startswith("#")]
+    # Commas come late, because they may be decimal commas between other separators.
+    counts = {mark: sum(mark in line for line in lines) for mark in "\t;|,"}
+    counts[" "] = sum(bool(_SPACED_NUMBERS.fullmatch(line)) for line in lines)
+    separator = next((mark for mark, count in counts.items() if 2 * count > max(counts.values())), ",")
     reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True)
-    rows = []
     for raw in reader:
         cells = [cell.strip() for cell in raw]
         while cells and not cells[-1]:
             cells.pop()
         if cells and not cells[0].startswith("#"):
-            rows.append(Row(reader.line_num, cells))
-    return rows
+            yield Row(reader.line_num, cells)
 
 
-def read_records(path: Path, required: Sequence[str]) -> list[Record]:
+def as_text_cell(text: str) -> str:
+    """A spreadsheet must not run it as a formula, nor we skip it as a comment."""
+    return f"'{text}" if text.lstrip("'").startswith(_ACTIVE_STARTS) else text
+
+
+def from_text_cell(cell: str) -> str:
+    return cell.removeprefix("'") if cell.lstrip("'").startswith(_ACTIVE_STARTS) else cell
+
+
+def read_records(
+    path: Path, required: Sequence[str], *, aliases: dict[str, str] | None = None
+) -> list[Record]:
     """The rows below the first one that names all `required` columns, keyed by lower-case column name."""
     rows = read_rows(path)
     for position, row in enumerate(rows):
         names = [re.sub(r"[\s-]+", "_", cell.lower()) for cell in row.cells]
+        for alias, name in (aliases or {}).items():
+            if alias in names and name not in names:
+                names[names.index(alias)] = name
         if not set(required) <= set(names):
             continue
         if repeated := [name for name in names if name and names.count(name) > 1]:

@@ -11,6 +11,8 @@ from .rules import Rules, Spectrum, TeachingPoint, TissueStatistics
 
 FORMAT_VERSION = 1
 
+Classes = Annotated[dict[Annotated[int, Field(ge=1, le=254)], str], Field(min_length=2)]
+
 
 class Provenance(BaseModel):
     """How a model came to be."""
@@ -39,7 +41,7 @@ class ModelCard(BaseModel):
 
     format_version: int = FORMAT_VERSION
     kind: str
-    classes: Annotated[dict[Annotated[int, Field(ge=1, le=254)], str], Field(min_length=2)]
+    classes: Classes
     bands: int = Field(ge=1)
     wavelengths_nm: list[FiniteFloat] | None = Field(description="Null if the training data had none.")
     context: int | None = Field(
@@ -59,8 +61,6 @@ class ModelCard(BaseModel):
         spectra: list[Spectrum] = [] if self.wavelengths_nm is None else [self.wavelengths_nm]
         if familiarity := self.rules.familiarity:
             spectra += [*familiarity.axes, *familiarity.centres]
-            if len(familiarity.spreads) != len(familiarity.axes):
-                raise ValueError("rules.familiarity needs one spread per axis")
         if likeness := self.rules.likeness:
             spectra += [*likeness.whitening, likeness.centre]
         if tissues := self.tissues:

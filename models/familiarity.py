@@ -13,13 +13,15 @@ _AXES = 10
 
 def describe(covariance: np.ndarray, centres: np.ndarray) -> Familiarity:
     """From the covariance of pixels about their tissue's mean. The limit is left for the caller to earn."""
-    variances, vectors = np.linalg.eigh(covariance)
-    variances = np.maximum(variances[::-1], 1e-8)
-    kept = min(_AXES, len(variances) - 1)
+    from scipy.linalg import eigh
+
+    size = len(covariance)
+    kept = min(_AXES, size - 1)
+    variances, vectors = eigh(covariance, subset_by_index=(size - kept, size - 1))
     return Familiarity(
-        axes=vectors.T[::-1][:kept].tolist(),
-        spreads=np.sqrt(variances[:kept]).tolist(),
-        other_spread=float(np.sqrt(variances[kept:].mean())),
+        axes=vectors.T.tolist(),
+        spreads=np.sqrt(np.maximum(variances, 1e-8)).tolist(),
+        other_spread=float(np.sqrt(max((np.trace(covariance) - variances.sum()) / (size - kept), 1e-8))),
         centres=centres.tolist(),
         limit=0,
     )

@@ -33,6 +33,13 @@ _ATTRIBUTES = {
 
 
 def forest_graph(trees: Sequence[Tree], *, bands: int) -> onnx.GraphProto:
+    classes = trees[0].shares.shape[1]
+    nodes = [*_BEFORE, ensemble_node(trees, "table", "votes"), *_AFTER]
+    return image_graph(nodes, {"classes": np.array([classes], np.int64)}, bands=bands, classes=classes)
+
+
+def ensemble_node(trees: Sequence[Tree], table: str, votes: str) -> onnx.NodeProto:
+    """From (samples, features) to the trees' mean (samples, classes)."""
     whole = join(trees)
     tree_ids = np.repeat(np.arange(len(trees)), [len(tree.left) for tree in trees])
     node_ids = np.concatenate([np.arange(len(tree.left)) for tree in trees])
@@ -41,7 +48,7 @@ def forest_graph(trees: Sequence[Tree], *, bands: int) -> onnx.GraphProto:
     nearest = whole.threshold.astype(np.float32)
     thresholds = np.where(nearest > whole.threshold, np.nextafter(nearest, np.float32(-np.inf)), nearest)
     leaves, targets = np.nonzero(whole.shares * ~split[:, None])
-    ensemble = make_node("TreeEnsembleRegressor", ["table"], ["votes"], domain="ai.onnx.ml")
+    ensemble = make_node("TreeEnsembleRegressor", [table], [votes], domain="ai.onnx.ml")
     # Filled directly: make_node would check the type of every number.
     node_lists = tree_ids, node_ids, whole.feature * split, whole.left * split, whole.right * split
     for prefix, names, lists in [
@@ -58,8 +65,7 @@ def forest_graph(trees: Sequence[Tree], *, bands: int) -> onnx.GraphProto:
     )
     ensemble.attribute.add(name="n_targets", type="INT", i=classes)
     ensemble.attribute.add(name="aggregate_function", type="STRING", s=b"AVERAGE")
-    constants = {"classes": np.array([classes], np.int64)}
-    return image_graph([*_BEFORE, ensemble, *_AFTER], constants, bands=bands, classes=classes)
+    return ensemble
 
 
 def read_trees(graph: onnx.GraphProto) -> list[Tree] | None:

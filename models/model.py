@@ -22,7 +22,7 @@ class Model:
     def __init__(self, content: bytes, name: str, *, engine: Engine | None = None) -> None:
         """Pass an `engine` only if it is known to run this very graph."""
         self.content, self.name, self.id = content, name, content_id(content)
-        graph, fields = parse(content, list(ModelCard.model_fields), FORMAT_VERSION)
+        graph, fields = parse(content, list(ModelCard.model_fields), FORMAT_VERSION, INPUT)
         self.card = validated(ModelCard, fields)
         if (names := [value.name for value in (*graph.input, *graph.output)]) != [INPUT, OUTPUT]:
             raise InputError(f"has the inputs and outputs {names}; expected {INPUT} and {OUTPUT}")

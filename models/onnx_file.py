@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -9,11 +10,11 @@ import onnx
 from onnx import helper, numpy_helper
 from pydantic import BaseModel
 
-from ..core.errors import InputError
-from ..core.files import check_version
+from ..core.errors import InputError, reading
+from ..core.files import check_version, read_limited
 
 MAX_MODEL_BYTES = 2**30
-INPUT, OUTPUT = "cube", "probabilities"
+INPUT, SPECTRUM, OUTPUT = "cube", "spectrum", "probabilities"
 OPSET, ML_OPSET, IR_VERSION = 18, 3, 9  # Pinned: onnx's defaults run ahead of ONNX Runtime.
 
 
@@ -42,12 +43,22 @@ def serialise(graph: onnx.GraphProto, card: BaseModel) -> bytes:
     return model.SerializeToString()
 
 
-def parse(content: bytes, keys: Sequence[str], newest: int) -> tuple[onnx.GraphProto, dict[str, Any]]:
+def takes_spectra(path: Path) -> bool:
+    with reading(path, "ONNX model"):
+        graph = onnx.load_model_from_string(read_limited(path, MAX_MODEL_BYTES)).graph
+        return any(value.name == SPECTRUM for value in graph.input)
+
+
+def parse(
+    content: bytes, keys: Sequence[str], newest: int, takes: str
+) -> tuple[onnx.GraphProto, dict[str, Any]]:
     """The graph, and those of the metadata `keys` that the file has."""
     model = onnx.load_model_from_string(content)
     fields = {entry.key: json.loads(entry.value) for entry in model.metadata_props if entry.key in keys}
     if "format_version" not in fields:
         raise InputError("has no cortimap metadata; it is cut off, or was not made by cortimap")
+    if (found := model.graph.input[0].name) != takes:
+        raise InputError(f"is a model that takes a {found}; expected one that takes a {takes}")
     check_version(fields["format_version"], newest)
     _refuse_external_data(model)
     return model.graph, fields

@@ -1,6 +1,8 @@
 """The metadata that decides which pixels stay undecided, and what teaching needs."""
 
-from pydantic import BaseModel, Field, FiniteFloat
+from typing import Self
+
+from pydantic import BaseModel, Field, FiniteFloat, model_validator
 
 Spectrum = list[FiniteFloat]
 
@@ -13,6 +15,12 @@ class Familiarity(BaseModel):
     other_spread: FiniteFloat
     centres: list[Spectrum] = Field(min_length=1)
     limit: FiniteFloat
+
+    @model_validator(mode="after")
+    def _check_axes(self) -> Self:
+        if len(self.spreads) != len(self.axes):
+            raise ValueError("needs one spread per axis")
+        return self
 
 
 class Likeness(BaseModel):

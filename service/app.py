@@ -1,20 +1,34 @@
-"""The web application around a station."""
+"""The web application."""
 
 import socket
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from importlib.metadata import version
 from pathlib import Path
 
 from fastapi import FastAPI
-from fastapi.responses import FileResponse
+from fastapi.responses import FileResponse, RedirectResponse
 from fastapi.staticfiles import StaticFiles
 from fastapi_offline import FastAPIOffline
 
+from ..spectra.grader import Grader
 from .access import Access
 from .problems import RESPONSES, answer_errors
-from .routes import camera, case, classify, health, live, models, navigation, review, snapshots, stream
+from .routes import (
+    camera,
+    case,
+    classify,
+    health,
+    live,
+    models,
+    navigation,
+    review,
+    snapshots,
+    spectra,
+    stream,
+)
 from .routes.context import Context
+from .settings import Settings
 from .station import Station
 
 CONSOLE = Path(__file__).with_name("console")
@@ -29,9 +43,20 @@ a JSON header, and the uint8 planes that the header lists. Send any message to g
 Off loopback, send `Authorization: Bearer` with the watch or the control token."""
 
 
-def create_app(station: Station, igtl_listener: socket.socket | None = None) -> FastAPI:
+def create_app(
+    settings: Settings,
+    station: Station | None,
+    graders: Sequence[Grader],
+    igtl_listener: socket.socket | None = None,
+) -> FastAPI:
+    """Without a station, it only grades spectra."""
+
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
+        app.state.laboratory = spectra.Laboratory(graders)
+        if station is None:
+            yield
+            return
         async with AsyncExitStack() as stack:
             app.state.context = context = Context(station)
             stack.callback(context.review.close)
@@ -52,13 +77,31 @@ def create_app(station: Station, igtl_listener: socket.socket | None = None) -> 
         responses=RESPONSES,
         redoc_url=None,
     )
+    answer_errors(app)
+    app.add_middleware(Access, settings=settings)
+    if station is None:
+        app.include_router(spectra.router)
+        for path in ("/healthz", "/readyz"):
+            app.add_api_route(path, health.alive, name=path)
+        app.add_api_route("/", lambda: RedirectResponse("/docs"), include_in_schema=False)
+        return app
     # Routes are tried in order, so the ones that are polled come first.
-    for routes in (live, navigation, classify, stream, health, case, camera, models, snapshots, review):
+    for routes in (
+        live,
+        navigation,
+        classify,
+        stream,
+        health,
+        case,
+        camera,
+        models,
+        snapshots,
+        review,
+        spectra,
+    ):
         app.include_router(routes.router)
     app.mount("/console", StaticFiles(directory=CONSOLE))
     app.add_api_route(
         "/", lambda: FileResponse(CONSOLE / "index.html", headers=_CONSOLE_POLICY), include_in_schema=False
     )
-    answer_errors(app)
-    app.add_middleware(Access, settings=station.settings)
     return app

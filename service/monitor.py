@@ -5,6 +5,7 @@ import os
 import socket
 import threading
 import time
+from functools import partial
 
 from ..camera.frame import Origin
 from ..camera.light import LightWatch
@@ -26,10 +27,12 @@ def notify_systemd(message: str) -> None:
 
 
 class Monitor:
-    def __init__(self, station: Station) -> None:
-        self._station = station
-        self._light: tuple[str, LightWatch] | None = None
-        self._alarms: set[str] = set()
+    """Without a station, it only feeds the watchdog."""
+
+    def __init__(self, station: Station | None) -> None:
+        checks = _Checks(station) if station else None
+        self._quick = checks.quick if checks else []
+        self._slow = checks.slow if checks else [partial(notify_systemd, "WATCHDOG=1")]
         self._stop = threading.Event()
         self._thread = threading.Thread(target=self._run, name="monitor", daemon=True)
         self._thread.start()
@@ -42,21 +45,20 @@ class Monitor:
         turn = 0
         while not self._stop.wait(_TURN_S):
             turn += 1
-            slow = [
-                self._watch_light,
-                self._watch_idleness,
-                self._station.pin_references,
-                self._feed_watchdog,
-            ]
-            for check in [
-                self._station.navigation.check,
-                self._note_alarms,
-                *(slow if turn % _SLOW_TURNS == 0 else []),
-            ]:
+            for check in [*self._quick, *(self._slow if turn % _SLOW_TURNS == 0 else [])]:
                 try:
                     check()
                 except Exception:
                     logger.exception("a check failed")
+
+
+class _Checks:
+    def __init__(self, station: Station) -> None:
+        self._station = station
+        self._light: tuple[str, LightWatch] | None = None
+        self._alarms: set[str] = set()
+        self.quick = [station.navigation.check, self._note_alarms]
+        self.slow = [self._watch_light, self._watch_idleness, station.pin_references, self._feed_watchdog]
 
     def _watch_light(self) -> None:
         live = self._station.live

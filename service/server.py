@@ -14,6 +14,8 @@ import uvicorn
 from pythonjsonlogger.json import JsonFormatter
 
 from ..core.errors import InputError
+from ..models.onnx_file import takes_spectra
+from ..spectra.grader import Grader
 from .app import create_app
 from .monitor import Monitor, notify_systemd
 from .settings import Settings
@@ -36,11 +38,18 @@ def serve(settings: Settings, announce: Callable[[str], None]) -> None:
             if settings.igtl_port is None
             else stack.enter_context(_listen(settings.host, settings.igtl_port))
         )
-        station = stack.enter_context(contextlib.closing(Station(settings)))
-        warm_up(station)
+        for_spectra = [path for path in settings.model if takes_spectra(path)]
+        # Beside a live stream, spectra get one core.
+        graders = [Grader.load(path, threads=1 if settings.source else None) for path in for_spectra]
+        station = None
+        if for_cubes := [path for path in settings.model if path not in for_spectra]:
+            station = Station(settings.model_copy(update={"model": for_cubes}))
+            warm_up(stack.enter_context(contextlib.closing(station)))
+        elif settings.source or settings.record or igtl:
+            raise InputError(f"{for_spectra[0]}: is a model for spectra; live maps need one for cubes too")
         stack.enter_context(contextlib.closing(Monitor(station)))
         config = uvicorn.Config(
-            create_app(station, igtl),
+            create_app(settings, station, graders, igtl),
             log_config=None,
             access_log=False,
             server_header=False,

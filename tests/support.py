@@ -244,3 +244,26 @@ def tap_pixel(page, row, column):
     box, (rows, columns) = picture.bounding_box(), picture.evaluate("canvas => [canvas.height, canvas.width]")
     place = box["x"] + box["width"] * (column + 0.5) / columns, box["y"] + box["height"] * (row + 0.5) / rows
     (page.touchscreen.tap if page.evaluate("navigator.maxTouchPoints") else page.mouse.click)(*place)
+
+
+def simulated_spectra(subjects=18, scans=4, seed=0):
+    """Three grades. "low" and "benign" differ only in a small peak at 1000 cm⁻¹."""
+    from cortimap.spectra.spectrum import Spectrum
+
+    random, axis, spectra = np.random.default_rng(seed), np.linspace(600, 1800, 151), []
+    peaks = np.exp(-0.5 * ((axis - np.array([[750], [1000], [1250], [1450], [1650]])) / 18) ** 2)
+    heights = {"benign": (1, 0.1, 1, 2, 3), "low": (1, 0.9, 1, 2, 3), "high": (2.5, 0.5, 0.2, 2, 3)}
+    for number in range(subjects):
+        label, subject = list(heights)[number % 3], f"S{seed}-{number}"
+        own = random.normal(heights[label], 0.06) @ peaks
+        for name in (f"{subject}.{scan}" for scan in range(scans)):
+            values = random.uniform(0.5, 2) * (own + random.normal(axis / 2000, 0.03))
+            spectra.append(Spectrum(axis, values, name, label, subject, name))
+    return spectra
+
+
+def write_spectra(path, spectra):
+    from cortimap.spectra.tables import table_bytes
+
+    path.write_bytes(table_bytes(spectra[0].wavenumbers, np.array([s.values for s in spectra]), spectra))
+    return path

@@ -37,7 +37,8 @@ def chart(x_label: str, y_label: str, *, size: tuple[float, float] = (4.2, 3.6))
         result = Chart(figure.add_subplot(xlabel=x_label, ylabel=y_label))
         yield result
         if result.axes.get_legend_handles_labels()[0]:
-            result.axes.legend(fontsize=8)
+            # Above the axes, where it can neither hide the data nor pass for it.
+            result.axes.legend(fontsize=8, loc="lower left", bbox_to_anchor=(0, 1), ncols=int(size[0] / 1.3))
         buffer = io.BytesIO()
         figure.savefig(buffer, format="png", pil_kwargs={"compress_level": 3})
         result.png = buffer.getvalue()
@@ -46,7 +47,7 @@ def chart(x_label: str, y_label: str, *, size: tuple[float, float] = (4.2, 3.6))
 def line_colours(classes: dict[int, str]) -> dict[int, tuple[float, ...]]:
     """The map's colours, darkened where they would vanish on white."""
     colours = class_colours(classes).items()
-    return {label: tuple(np.array(rgb) / 255 * (0.65 if sum(rgb) > 600 else 1)) for label, rgb in colours}
+    return {label: tuple(np.array(rgb) / 255 * (0.65 if sum(rgb) > 480 else 1)) for label, rgb in colours}
 
 
 def spectra_chart(

@@ -15,12 +15,21 @@ class Fold(NamedTuple):
     test: list[Capture]
 
 
-def group_folds(groups: Sequence[str], count: int | None, seed: int) -> np.ndarray:
-    """Each item's fold, with a group's items together. Without a `count`, each group is its own fold."""
+def group_folds(
+    groups: Sequence[str] | np.ndarray, count: int | None, seed: int, labels: np.ndarray | None = None
+) -> np.ndarray:
+    """Each item's fold, with a group's items together. Without a `count`, each group is its own fold.
+
+    With `labels`, the groups are dealt out class by class. A group counts for the rarest class that it has.
+    """
     names, places = np.unique(groups, return_inverse=True)
     if count is None or count >= len(names):
         return places
-    return (np.random.default_rng(seed).permutation(len(names)) % count)[places]
+    strata = np.full(len(names), np.inf)
+    if labels is not None:
+        np.minimum.at(strata, places, np.bincount(labels)[labels] + labels / (labels.max() + 1))
+    order = np.lexsort((np.random.default_rng(seed).random(len(names)), strata))
+    return (order.argsort() % count)[places]
 
 
 def patient_folds(cohort: Cohort, count: int | None, seed: int) -> list[Fold]:

@@ -78,6 +78,15 @@ class Tally:
             self.reliability + other.reliability,
         )
 
+    @staticmethod
+    def weighted_sums(tallies: Sequence["Tally"], weights: np.ndarray) -> list["Tally"]:
+        """One sum for each row of (sums, tallies) `weights`."""
+        parts = (
+            np.tensordot(weights, np.array([getattr(tally, name) for tally in tallies], np.float64), 1)
+            for name in ("confusion", "scores", "reliability")
+        )
+        return [Tally(tallies[0].classes, *sums) for sums in zip(*parts, strict=True)]
+
     def roc(self, place: int) -> tuple[np.ndarray, np.ndarray] | None:
         """False and true positive rates of one class against the rest."""
         passed = np.pad(self.scores[place, :, ::-1], ((0, 0), (1, 0))).cumsum(axis=1)
@@ -94,6 +103,8 @@ class Tally:
             "sensitivity": _ratios(right, present),  # Equation 7.
             "specificity": _ratios(rejections, rejections + false_alarms),  # Equation 8.
             "error": _ratios(false_alarms + misses, np.full(len(right), total)),  # Equation 9.
+            "ppv": _ratios(right, claimed),
+            "npv": _ratios(rejections, rejections + misses),
             "f1": _ratios(2 * right, present + claimed),
             "auc": [None if curve is None else float(np.trapezoid(curve[1], curve[0])) for curve in curves],
         }
@@ -107,7 +118,7 @@ class Tally:
             "decided_accuracy": _ratio(right.sum(), claimed.sum()),
             "balanced_accuracy": mean_of(by_class["sensitivity"]),
             "macro_f1": mean_of(by_class["f1"]),
-            "auc": mean_of(by_class["auc"]),
+            **{name: mean_of(by_class[name]) for name in ("auc", "ppv", "npv", "specificity")},
             "calibration_error": _ratio(np.abs(self.reliability[:, 1] - self.reliability[:, 2]).sum(), total),
         }
         if bands:

@@ -1,6 +1,7 @@
 """One self-contained HTML page, from sections of text, tables and pictures."""
 
 import base64
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -37,7 +38,8 @@ def with_interval(mean: float | None, interval: Sequence[float] | None) -> str |
 
 
 def title_of(metric: str) -> str:
-    words = metric.replace("_", " ").replace("f1", "F1").replace("auc", "AUC")
+    words = metric.replace("_", " ").replace("f1", "F1")
+    words = re.sub(r"\b(auc|ppv|npv)\b", lambda match: match[0].upper(), words)
     return words[0].upper() + words[1:]
 
 

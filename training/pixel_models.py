@@ -98,8 +98,8 @@ def fit_forest(
     return RandomForestClassifier(TREES, max_depth=depth, random_state=seed, n_jobs=-1).fit(spectra, labels)
 
 
-def _trees(estimator: Any) -> list[Tree]:
-    trees = (member.tree_ for member in estimator.estimators_)
+def trees_of(members: Any) -> list[Tree]:
+    trees = (member.tree_ for member in members)
     return [
         Tree(t.children_left, t.children_right, t.feature, t.threshold, t.value[:, 0].astype(np.float32))
         for t in trees
@@ -107,7 +107,7 @@ def _trees(estimator: Any) -> list[Tree]:
 
 
 def export_forest(estimator: Any) -> onnx.GraphProto:
-    return forest_graph(_trees(estimator), bands=estimator.n_features_in_)
+    return forest_graph(trees_of(estimator.estimators_), bands=estimator.n_features_in_)
 
 
 def check_export(graph: onnx.GraphProto, estimator: Any, spectra: np.ndarray) -> None:

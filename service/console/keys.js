@@ -34,8 +34,10 @@ addEventListener("keydown", (event) => {
   } else if (event.repeat) return;
   else if (key === "enter" && target.id === "stage" && store.cursor) tap(store.cursor);
   else if (key in BUTTONS) byId(BUTTONS[key]).click();
-  else if (key in TABS) update({ tab: TABS[key] });
-  else if (key === "m") nextMode();
+  else if (key in TABS) {
+    update({ tab: TABS[key] });
+    byId("stage").focus(); // Or a slider that was just hidden would take the next arrow key.
+  } else if (key === "m") nextMode();
   else if (key === "u" && store.tab === "teach") byId("undo").click();
   else if (/^[1-9]$/.test(key) && store.tab === "teach")
     byId("teach-tissues").querySelectorAll("button")[Number(key) - 1]?.click();

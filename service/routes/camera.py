@@ -93,7 +93,7 @@ async def upload_reference(request: Request, kind: ReferenceKind) -> Conditions:
         station.use_reference(kind, reference)
         return reference.conditions
 
-    async with context.upload_slot():
+    async with context.uploads.slot():
         upload = await read_upload(request)
         return await asyncio.to_thread(use)
 

@@ -49,7 +49,7 @@ async def classify(
         if model is None
         else Setup(context.station.library.get(model), configuration.setup.calibration)
     )
-    async with context.upload_slot():
+    async with context.uploads.slot():
         upload = await read_upload(request)
 
         def decode() -> np.ndarray | Cube:

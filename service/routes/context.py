@@ -2,8 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Annotated, TypeVar
 
@@ -14,17 +13,17 @@ from starlette.requests import HTTPConnection
 from ...camera.cube import Cube
 from ...models.mapping import Display, Setup, TissueMap, map_image
 from ..data_folder import SAFE_NAME
-from ..faults import ConflictError, UnavailableError
+from ..faults import ConflictError
 from ..review import Review
 from ..state import State, current_state
 from ..station import Station
 from ..view import Mapped, View
 from ..wakeup import Wakeup
+from .replies import UploadSlots
 
 T = TypeVar("T")
 
 _QUICK_S = 0.1  # Longer work would hold up the stream.
-_UPLOADS_AT_ONCE, _UPLOADS_WAITING = 2, 64
 _STATE_S = 0.05
 
 Name = Annotated[str, Path(pattern=SAFE_NAME)]
@@ -34,7 +33,7 @@ class Context:
     def __init__(self, station: Station) -> None:
         self.station, self.live = station, station.live
         self.review, self.wakeup = Review(station.data), Wakeup()
-        self._upload_slots, self._uploads = asyncio.Semaphore(_UPLOADS_AT_ONCE), 0
+        self.uploads = UploadSlots()
         self.stream_clients = 0
         self._state: tuple[float, tuple[object, ...], State] | None = None
         station.live.listeners.append(self.wakeup.fire)
@@ -45,18 +44,6 @@ class Context:
         if self._state is None or now - self._state[0] > _STATE_S or self._state[1] != marks:
             self._state = now, marks, current_state(self.station)
         return self._state[2]
-
-    @asynccontextmanager
-    async def upload_slot(self) -> AsyncIterator[None]:
-        """Bounds the memory that uploads take. Those that wait have not been read yet."""
-        if self._uploads >= _UPLOADS_WAITING:
-            raise UnavailableError(f"{_UPLOADS_WAITING} uploads are waiting already")
-        self._uploads += 1
-        try:
-            async with self._upload_slots:
-                yield
-        finally:
-            self._uploads -= 1
 
     async def on_worker(self, job: Callable[[], T]) -> T:
         return await asyncio.wrap_future(self.live.worker.submit(job))

@@ -40,7 +40,7 @@ async def upload_model(request: Request, name: Name) -> ModelSummary:
         with context.station.acting("model uploaded", name=name):
             return ModelSummary.of(context.station.library.add(name, upload.content))
 
-    async with context.upload_slot():
+    async with context.uploads.slot():
         upload = await read_upload(request)
         return await asyncio.to_thread(store)
 

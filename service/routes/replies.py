@@ -1,6 +1,8 @@
 """A map as a picture, an array or JSON, by the request's Accept header; and request bodies that are files."""
 
 import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from typing import Any
 
 from fastapi import HTTPException, Request, Response
@@ -11,6 +13,7 @@ from ...core.choices import Palette
 from ...models.colours import png_bytes
 from ...models.mapping import TissueMap
 from ...models.summary import MapSummary
+from ..faults import UnavailableError
 from ..packets import MEDIA_TYPE, pack
 from ..queries import frame_facts
 from ..view import Mapped
@@ -28,6 +31,7 @@ PACKET_RESPONSES: dict[int | str, dict[str, Any]] = {
     200: {"description": "As the stream's messages.", "content": {MEDIA_TYPE: BINARY}}
 }
 _SILENCE_S = 10.0
+_UPLOADS_AT_ONCE, _UPLOADS_WAITING = 2, 64
 
 
 class MapReply(MapSummary):
@@ -81,6 +85,24 @@ def packet_reply(mapped: Mapped) -> Response:
     return Response(
         pack(vars(frame_facts(mapped.view)), mapped.view.picture, mapped.map), media_type=MEDIA_TYPE
     )
+
+
+class UploadSlots:
+    """Bounds the memory that uploads take. Those that wait have not been read yet."""
+
+    def __init__(self) -> None:
+        self._free, self._count = asyncio.Semaphore(_UPLOADS_AT_ONCE), 0
+
+    @asynccontextmanager
+    async def slot(self) -> AsyncIterator[None]:
+        if self._count >= _UPLOADS_WAITING:
+            raise UnavailableError(f"{_UPLOADS_WAITING} uploads are waiting already")
+        self._count += 1
+        try:
+            async with self._free:
+                yield
+        finally:
+            self._count -= 1
 
 
 async def read_upload(request: Request) -> Upload:

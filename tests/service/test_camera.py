@@ -30,10 +30,10 @@ def test_from_no_references_to_maps_on_a_camera(serve, models, simulated, scene,
         advice = server.ok("GET", "/v1/camera/exposure")
         settings = server.ok("PATCH", "/v1/camera", {"exposure_us": advice["suggested_exposure_us"]})
         eventually(
-            lambda: (
-                server.ok("GET", "/v1/camera/exposure")["settings"]["exposure_us"] == settings["exposure_us"]
+            lambda wanted=settings: (
+                server.ok("GET", "/v1/camera/exposure")["settings"]["exposure_us"] == wanted["exposure_us"]
             )
-        )  # noqa: B023
+        )
     assert advice["suggestion_is_final"]
     assert "covered lens" in server.post("/v1/references/dark", json={"frames": 2}).json()["detail"]
     white = server.ok("POST", "/v1/references/white", {"frames": 4, "distance_cm": 45, "angle_deg": 30})

@@ -10,7 +10,8 @@ import torch
 from torch import Tensor, nn
 
 from ...core.errors import InputError
-from .export import GraphWriter, PatchNetwork, array, folded
+from ..graphs import GraphWriter
+from .export import PatchNetwork, array, folded, pad_edges
 from .patches import SIDE
 
 _FILTERS = (128, 256)
@@ -54,7 +55,7 @@ class Cnn3d(PatchNetwork):
         The spectral axis is the batch axis, so that every convolution is a fast two-dimensional one.
         """
         image = graph.add("Div", graph.add("Sub", cube, array(self.mean)), array(self.spread))
-        planes = graph.add("Squeeze", graph.pad_edges(image), np.array([0]))
+        planes = graph.add("Squeeze", pad_edges(graph, image), np.array([0]))
         weights, biases = folded(self.first[0], self.first[1])
         windows = 2 * np.arange(2 * self.depth + 2)[:, None] + np.arange(self.span)
         pair = [

@@ -3,7 +3,8 @@
 import numpy as np
 from torch import Tensor, nn
 
-from .export import GraphWriter, PatchNetwork, array, folded
+from ..graphs import GraphWriter
+from .export import PatchNetwork, array, folded, pad_edges
 
 _CHANNELS = 32
 
@@ -32,7 +33,7 @@ class CnnLive(PatchNetwork):
         weights, biases = folded(self.spectral)
         weights = weights / array(self.spread)
         image = graph.add(
-            "Conv", graph.pad_edges(cube), weights, biases - (weights * array(self.mean)).sum(axis=(1, 2, 3))
+            "Conv", pad_edges(graph, cube), weights, biases - (weights * array(self.mean)).sum(axis=(1, 2, 3))
         )
         for block in (self.near, self.far):
             image = graph.add(

@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 import onnx
-from onnx.helper import make_node
 from torch import Tensor, nn
 
 from ...models.onnx_file import INPUT, OUTPUT, image_graph
+from ..graphs import GraphWriter
 from .patches import CONTEXT
 
 
@@ -26,34 +26,9 @@ def folded(layer: Any, norm: Any = None) -> tuple[np.ndarray, np.ndarray]:
     return (weights.T * scale).T, (biases - array(norm.running_mean)) * scale + array(norm.bias)
 
 
-class GraphWriter:
-    def __init__(self) -> None:
-        self._nodes: list[onnx.NodeProto] = []
-        self._constants: dict[str, np.ndarray] = {}
-
-    def add(self, operator: str, *inputs: str | np.ndarray, **attributes: Any) -> str:
-        """Add a node, and return its output's name. Arrays become constants."""
-        names = [given if isinstance(given, str) else self._constant(given) for given in inputs]
-        self._nodes.append(
-            make_node(operator, names, [f"{operator.lower()}_{len(self._nodes)}"], **attributes)
-        )
-        return self._nodes[-1].output[0]
-
-    def _constant(self, values: np.ndarray) -> str:
-        name = f"constant_{len(self._constants)}"
-        self._constants[name] = values.astype(np.float32 if values.dtype.kind == "f" else np.int64)
-        return name
-
-    def pad_edges(self, image: str) -> str:
-        """Repeat the border, so that every pixel has a whole patch."""
-        return self.add("Pad", image, np.array([0, 0, CONTEXT, CONTEXT] * 2), mode="edge")
-
-    def finish(self, scores: str, *, bands: int, classes: int) -> onnx.GraphProto:
-        # Spelled out: ONNX Runtime's Softmax transposes the image twice, and is several times slower.
-        channels = np.array([1])
-        powers = self.add("Exp", self.add("Sub", scores, self.add("ReduceMax", scores, channels)))
-        self._nodes.append(make_node("Div", [powers, self.add("ReduceSum", powers, channels)], [OUTPUT]))
-        return image_graph(self._nodes, self._constants, bands=bands, classes=classes)
+def pad_edges(graph: GraphWriter, image: str) -> str:
+    """Repeat the border, so that every pixel has a whole patch."""
+    return graph.add("Pad", image, np.array([0, 0, CONTEXT, CONTEXT] * 2), mode="edge")
 
 
 class PatchNetwork(nn.Module):
@@ -77,5 +52,9 @@ class PatchNetwork(nn.Module):
         raise NotImplementedError
 
     def graph(self) -> onnx.GraphProto:
-        writer = GraphWriter()
-        return writer.finish(self.write(writer, INPUT), bands=self.bands, classes=self.classes)
+        graph, channels = GraphWriter(), np.array([1])
+        scores = self.write(graph, INPUT)
+        # Spelled out: ONNX Runtime's Softmax transposes the image twice, and is several times slower.
+        powers = graph.add("Exp", graph.add("Sub", scores, graph.add("ReduceMax", scores, channels)))
+        graph.add("Div", powers, graph.add("ReduceSum", powers, channels), name=OUTPUT)
+        return image_graph(graph.nodes, graph.constants, bands=self.bands, classes=self.classes)

@@ -1,7 +1,6 @@
 """The training loop of both networks."""
 
 import math
-import threading
 from typing import NamedTuple
 
 import torch
@@ -18,13 +17,12 @@ from .cnn3d import Cnn3d
 from .cnn_live import CnnLive
 from .export import PatchNetwork
 from .patches import CONTEXT, PatchSampler
+from .seeding import seeded, training_device
 
 _ROUND_PATCHES = 8192
 _PATCHES_AT_ONCE = 128  # Larger batches add up their gradients, to bound memory.
 _WEIGHT_DECAY = 0.01
 _PAPER_EPOCHS = 2
-
-_one_at_a_time = threading.Lock()  # Torch's seed is global, and one run already uses every core.
 
 
 class _Plan(NamedTuple):
@@ -64,7 +62,7 @@ def train_network(cohort: Cohort, recipe: Recipe) -> PatchNetwork:
     plan, steps = _PLANS[recipe.kind], recipe.steps or default_steps(cohort, recipe.kind)
     spectra, labels = pixel_table(cohort, 20_000, recipe.seed)
     sampler = PatchSampler(cohort, balance=recipe.balance, jitter=plan.jitter, seed=recipe.seed)
-    device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    device = training_device()
     per_round = _ROUND_PATCHES // plan.batch
     # Named after all that shapes the run, so that a checkpoint never resumes another one.
     run = content_id(
@@ -81,8 +79,7 @@ def train_network(cohort: Cohort, recipe: Recipe) -> PatchNetwork:
         else []
     )
     done = max((rounds for rounds, path in enumerate(saved) if path.exists()), default=0)
-    with _one_at_a_time:
-        torch.manual_seed(recipe.seed)
+    with seeded(recipe.seed):
         network = plan.network(spectra.mean(axis=0), spectra.std(axis=0) + 1e-6, len(cohort.classes)).to(
             device
         )

@@ -1,0 +1,252 @@
+"""`cortimap spectra …`"""
+
+import inspect
+import re
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Exit, Option, Typer
+
+from ..core.choices import SpectraKind, SpectraProtocol
+from ..core.errors import InputError
+from ..core.progress import showing_progress
+from . import options
+from . import spectra_options as shared
+from .output import print_metrics, refuse_overwriting
+
+app = Typer(no_args_is_help=True, help="Grade tissue samples from their Raman or FTIR spectra.")
+
+_PREPARING = {
+    "transmittance": (shared.Transmittance, False),
+    "low": (shared.Low, None),
+    "high": (shared.High, None),
+    "points": (shared.Points, None),
+    "median": (shared.Median, False),
+    "baseline": (shared.BaselineKind, None),
+    "degree": (shared.Degree, None),
+    "derivative": (shared.Derivative, None),
+    "scaling": (shared.ScalingKind, None),
+}
+_LABELLED = {"labels": (shared.Labels, None), "merge": (shared.Merge, None), **_PREPARING}
+_TRAINING = {
+    **_LABELLED,
+    "cascade": (shared.Cascade, False),
+    "second_stage": (shared.SecondStage, None),
+    "steps": (shared.Steps, 1000),
+    "image_steps": (shared.ImageSteps, 20),
+    "backbone": (shared.Backbone, "microsoft/resnet-18"),
+    "search": (shared.Search, False),
+    "individuals": (shared.Individuals, 30),
+    "generations": (shared.Generations, 30),
+    "checkpoints": (options.Checkpoints, None),
+    "seed": (options.Seed, 0),
+    "scheduler": (options.Scheduler, None),
+}
+
+
+def _command(more: dict[str, tuple[Any, Any]]) -> Callable[[Any], Any]:
+    """Register a command whose `**given` receives these options. Typer reads them from the signature."""
+
+    def register(function: Any) -> Any:
+        own = list(inspect.signature(function).parameters.values())[:-1]
+        added = [
+            inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=annotation)
+            for name, (annotation, default) in more.items()
+        ]
+        function.__signature__ = inspect.Signature(own + added)
+        return app.command()(function)
+
+    return register
+
+
+@_command(_PREPARING)
+def convert(
+    files: shared.Files, out: Annotated[Path, Option(help="The CSV table to write.")], **given: Any
+) -> None:
+    """Gather spectra in one table, one a row. Values change only if asked to, or if the axes differ."""
+    import numpy as np
+
+    from ..core.files import write_whole
+    from ..spectra.preparation import shared_axis
+    from ..spectra.spectrum import check_count
+    from ..spectra.tables import table_bytes
+
+    refuse_overwriting(out, *files)
+    spectra, failed = shared.read_all(files, given["transmittance"])
+    if not spectra:
+        raise Exit(2)
+    if (steps := shared.chosen_steps(given)) or given["median"] or given["points"] is not None:
+        preparation = shared.frame_for(spectra, given).model_copy(update=steps)
+        spectra, (values, flags) = preparation.resample(spectra)
+        values[[flag is not None for flag in flags]] = np.nan  # Once prepared, it would look sound.
+        axis, values = preparation.wavenumbers, preparation.apply(values)
+        for spectrum, flag in zip(spectra, flags, strict=True):
+            if flag:
+                print(f"note: {spectrum.name} has no values in the table, because {flag}")
+    else:
+        axis = shared_axis(spectra, given["low"], given["high"])
+        check_count(len(spectra), len(axis))
+        values = np.array([np.interp(axis, spectrum.wavenumbers, spectrum.values) for spectrum in spectra])
+        if not all(np.array_equal(spectrum.wavenumbers, spectra[0].wavenumbers) for spectrum in spectra):
+            print(f"note: the axes differ, so all were resampled to that of {spectra[0].name}")
+    write_whole(out, table_bytes(axis, values, spectra))
+    print(f"{out}: {len(spectra)} spectra, {len(axis)} points from {axis[0]:g} to {axis[-1]:g} cm-1")
+    if failed:
+        raise Exit(2)
+
+
+@_command(_LABELLED)
+def peaks(
+    data: shared.Data, out: Annotated[Path, Option(help="The folder for the report.")], **given: Any
+) -> None:
+    """Describe labelled spectra: mean spectra, the PCA biplot, and the peak table with its tests."""
+    from ..core.files import write_json
+    from ..training.page import write_page
+    from ..training.spectra.peaks import describe
+
+    sections, table = describe(shared.open_samples(given | {"data": data}), shared.chosen_steps(given))
+    write_json(out / "peaks.json", {"format_version": 1, "peaks": table})
+    write_page(out / "report.html", "Spectra", [], sections)
+    print(out / "report.html")
+
+
+@_command(_TRAINING)
+def train(
+    data: shared.Data,
+    out: Annotated[Path, Option(help="The ONNX file to write.")],
+    kind: SpectraKind = SpectraKind.AUTO,
+    folds: Annotated[
+        int | None,
+        Option(
+            min=0,
+            help="Groups of subjects to hold out in turn, to measure the accuracy that the model states.",
+            show_default="5, but 0 for clara and with --search",
+        ),
+    ] = None,
+    **given: Any,
+) -> None:
+    """Train a model, which carries its own preparation."""
+    from ..core.files import write_whole
+    from ..training.spectra.scoring import KEY_METRICS, with_accuracy
+    from ..training.spectra.train import train as train_model
+
+    refuse_overwriting(out, *data, given["labels"])
+    if folds is None:
+        folds = 0 if kind == SpectraKind.CLARA or given["search"] else 5
+    with showing_progress():
+        samples = shared.open_samples(given | {"data": data})
+        recipe = shared.recipe_for(kind, samples, given)
+        grader = with_accuracy(train_model(samples, recipe), samples, recipe, folds, given["scheduler"])
+    write_whole(out, grader.content)
+    card = grader.card
+    print(f"{out}: {recipe.name}, {card.provenance.samples} spectra of {', '.join(card.classes.values())}")
+    if card.accuracy:
+        print_metrics("On unseen subjects", card.accuracy.shown, KEY_METRICS[:4])
+    else:
+        print(
+            "Its accuracy on unseen subjects was not measured: that needs --folds, and several subjects a class."
+        )
+
+
+@_command(_TRAINING)
+def evaluate(
+    data: shared.Data,
+    out: Annotated[Path, Option(help="The folder for report.html and metrics.json.")],
+    kind: Annotated[list[SpectraKind] | None, Option(help="Repeat it to compare with the first.")] = None,
+    model: Annotated[list[Path] | None, Option(help="An existing model to score. May be repeated.")] = None,
+    protocol: SpectraProtocol = SpectraProtocol.UNSEEN_SUBJECT,
+    folds: Annotated[int, Option(min=2)] = 5,
+    repeats: Annotated[int, Option(min=1)] = 3,
+    **given: Any,
+) -> None:
+    """Cross-validate, and write a report."""
+    from ..spectra.grader import Grader
+    from ..training.spectra.evaluate import Plan, cross_validate, score_model
+    from ..training.spectra.report import write_report
+    from ..training.spectra.scoring import KEY_METRICS
+
+    if bool(kind) == bool(model):
+        raise InputError("expected either --kind or --model")
+    out.mkdir(parents=True, exist_ok=True)
+    plan, results = Plan(protocol, folds, repeats, given["seed"]), {}
+    header = (
+        {"protocol": protocol, "leak": plan.leak} if kind else {"protocol": "existing model", "leak": None}
+    )
+    with showing_progress():
+        samples = shared.open_samples(given | {"data": data})
+        for recipe in (shared.recipe_for(each, samples, given) for each in kind or ()):
+            results[recipe.name] = cross_validate(samples, recipe, plan, given["scheduler"])
+        for path in model or ():
+            results[str(path)], leak = score_model(samples, Grader.load(path))
+            header["leak"] = header["leak"] or leak
+    for name, figures in write_report(out, samples, results, header, shared.chosen_steps(given))[
+        "kinds"
+    ].items():
+        for view in ("per_spectrum", "per_subject"):
+            print_metrics(f"{name}, {view.replace('_', ' ')}", figures[view]["figures"], KEY_METRICS[:4])
+    if header["leak"]:
+        print(f"This evaluation leaks. {header['leak']}")
+    print(out / "report.html")
+
+
+@app.command()
+def predict(
+    files: shared.Files,
+    model: Annotated[Path, Option(help="An ONNX model made by `cortimap spectra train`.")],
+    as_json: Annotated[bool, Option("--json", help="One JSON object a spectrum.")] = False,
+    explain: Annotated[Path | None, Option(help="A folder for CLARA's class activation pictures.")] = None,
+    transmittance: shared.Transmittance = False,
+) -> None:
+    """Grade spectra. One that is saturated, empty, too short or unlike the training data gets no grade."""
+    from ..core.files import write_whole
+    from ..spectra.grader import Grader
+
+    grader = Grader.load(model)
+    if explain and not grader.card.wavelet:
+        raise InputError(f"{model}: is of the kind {grader.card.kind}; --explain needs clara")
+    spectra, failed = shared.read_all(files, transmittance)
+    if not spectra:
+        raise Exit(2)
+    assessment = grader.assess(spectra)
+    grades = grader.grades(assessment, explain=bool(explain))
+    for grade in grades:
+        shares = ", ".join(f"{name} {share:.2f}" for name, share in (grade.probabilities or {}).items())
+        verdict = f"{grade.grade} ({shares})" if grade.grade else f"no grade, because {grade.reason}"
+        print(grade.model_dump_json() if as_json else f"{grade.name}: {verdict}")
+    if explain:
+        from ..training.spectra.pictures import activation_chart
+
+        for row, activation in assessment.activations.items():
+            name, axis = grades[row].name, grader.card.preparation.wavenumbers
+            picture = activation_chart(
+                axis, assessment.values[row], activation, f"{name}: {grades[row].grade}"
+            )
+            write_whole(explain / f"{row + 1:04d}-{re.sub(r'[^A-Za-z0-9.-]', '_', name):.80}.png", picture)
+    if failed:
+        raise Exit(2)
+
+
+@_command(_TRAINING)
+def dispute(
+    data: shared.Data,
+    disputed: Annotated[list[Path], Option(help="A file or folder of disputed samples. May be repeated.")],
+    out: Annotated[Path, Option(help="The folder for ensemble.png and ensemble.json.")],
+    kind: SpectraKind = SpectraKind.FNN4,
+    members: Annotated[int, Option(min=2)] = 50,
+    **given: Any,
+) -> None:
+    """Train an ensemble on the undisputed samples, and picture its median and range for the disputed ones."""
+    from ..core.files import write_json, write_whole
+    from ..training.spectra.pictures import ensemble_chart, ensemble_opinions
+
+    spectra, failed = shared.read_all(disputed, given["transmittance"])
+    if failed:
+        raise Exit(2)
+    with showing_progress():
+        samples = shared.open_samples(given | {"data": data})
+        recipe = shared.recipe_for(kind, samples, given)
+        opinions = ensemble_opinions(samples, recipe, spectra, members, given["scheduler"])
+    write_json(out / "ensemble.json", {"format_version": 1, "members": members, "samples": opinions})
+    write_whole(out / "ensemble.png", ensemble_chart(samples.classes, opinions))
+    print(out / "ensemble.png")

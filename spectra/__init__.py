@@ -1,0 +1,1 @@
+"""Raman and FTIR: instrument files, preparation, prediction."""

@@ -1,0 +1,135 @@
+"""The one way from spectra to grades. The command, the service and evaluation all come through `assess`."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple, Self
+
+import numpy as np
+from pydantic import BaseModel, Field
+
+from ..core.errors import InputError, reading, validated
+from ..core.files import content_id, read_limited
+from ..core.tissue import UNDECIDED
+from ..models import familiarity
+from ..models.onnx_file import MAX_MODEL_BYTES, OUTPUT, SPECTRUM, parse
+from ..models.rules import Familiarity
+from ..models.runtime import open_session
+from .card import ACTIVATION, FORMAT_VERSION, IMAGE, SpectraCard
+from .spectrum import Spectrum
+from .wavelet import network_input
+
+UNFAMILIAR = "it is unlike the training data"
+
+
+class Grade(BaseModel):
+    name: str
+    grade: str | None
+    reason: str | None = Field(description="Why there is no grade.")
+    probabilities: dict[str, float] | None
+    activation: list[float] | None = Field(
+        default=None,
+        description="From 0 to 1 at each of the model's wavenumbers: where CLARA's picture spoke.",
+    )
+
+
+class Assessment(NamedTuple):
+    """One row per spectrum, or per sample if the model joins replicates."""
+
+    spectra: list[Spectrum]
+    values: np.ndarray  # As the model saw them.
+    probabilities: np.ndarray  # Even where there is no grade; NaN if the model could not run.
+    plain: np.ndarray  # The label that the probabilities give.
+    reasons: list[str | None]
+    activations: dict[int, np.ndarray]  # By row, where CLARA's second stage decided.
+
+    @property
+    def shown(self) -> np.ndarray:
+        return np.where([bool(reason) for reason in self.reasons], np.uint8(UNDECIDED), self.plain)
+
+
+class Grader:
+    """A spectra model, opened and ready to run."""
+
+    def __init__(self, content: bytes, name: str, *, threads: int | None = None) -> None:
+        self.content, self.name, self.id = content, name, content_id(content)
+        _, fields = parse(content, list(SpectraCard.model_fields), FORMAT_VERSION, SPECTRUM)
+        self.card = validated(SpectraCard, fields)
+        self.labels = np.array(sorted(self.card.classes), np.uint8)
+        self._session = open_session(content, threads=threads)
+        # Compiles the kernels, and shows that the graph fits its metadata.
+        centre = np.array(self.card.familiarity.centres[:1], np.float32)
+        distances(centre, self.card.familiarity)
+        if (found := self._run(centre)[0].shape) != (1, len(self.labels)):
+            raise InputError(f"its graph gives {found[1:]} classes; its metadata lists {len(self.labels)}")
+
+    @classmethod
+    def load(cls, path: Path, *, threads: int | None = None) -> Self:
+        with reading(path, "ONNX model"):
+            return cls(read_limited(path, MAX_MODEL_BYTES), path.stem, threads=threads)
+
+    def assess(self, spectra: Sequence[Spectrum]) -> Assessment:
+        card, preparation = self.card, self.card.preparation
+        spectra, (resampled, flags) = preparation.resample(spectra)
+        values = preparation.apply(resampled)
+        outlines = values if preparation.outline == preparation else preparation.outline.apply(resampled)
+        familiar = distances(outlines, card.familiarity) <= card.familiarity.limit
+        probabilities, maps = np.full((len(values), len(self.labels)), np.nan), {}
+        known = np.flatnonzero(np.isfinite(values).all(axis=1))
+        size = 1 if card.wavelet else 1024
+        for start in range(0, len(known), size):
+            rows = known[start : start + size]
+            probabilities[rows], *more = self._run(values[rows])
+            maps |= {int(rows[0]): planes[0] for planes in more}
+        plain = decide(probabilities, self.labels, card.second_stage)
+        reasons = [
+            flag or (None if alike and label != UNDECIDED else UNFAMILIAR)
+            for flag, alike, label in zip(flags, familiar, plain, strict=True)
+        ]
+        activations = {
+            row: project(planes, sorted(card.second_stage).index(plain[row]), preparation.points)
+            for row, planes in maps.items()
+            if plain[row] in card.second_stage and not reasons[row]
+        }
+        return Assessment(spectra, values, probabilities, plain, reasons, activations)
+
+    def grades(self, assessment: Assessment, *, explain: bool = False) -> list[Grade]:
+        names = [self.card.classes[label] for label in self.labels]
+        return [
+            Grade(
+                name=spectrum.name,
+                grade=None if reason else self.card.classes[assessment.plain[row]],
+                reason=reason,
+                probabilities=None
+                if reason
+                else dict(zip(names, assessment.probabilities[row], strict=True)),
+                activation=assessment.activations[row].tolist()
+                if explain and row in assessment.activations
+                else None,
+            )
+            for row, (spectrum, reason) in enumerate(zip(assessment.spectra, assessment.reasons, strict=True))
+        ]
+
+    def _run(self, values: np.ndarray) -> list[np.ndarray]:
+        if not (wavelet := self.card.wavelet):
+            return self._session.run([OUTPUT], {SPECTRUM: values})
+        image = network_input(wavelet.image(values[0]))[None]
+        return self._session.run([OUTPUT, ACTIVATION], {SPECTRUM: values, IMAGE: image})
+
+
+def distances(outlines: np.ndarray, rule: Familiarity) -> np.ndarray:
+    return familiarity.distances(np.ascontiguousarray(outlines.T[None]), rule)[0]
+
+
+def decide(probabilities: np.ndarray, labels: np.ndarray, second_stage: Sequence[int]) -> np.ndarray:
+    """The likeliest label. In a cascade the first stage chooses before the second does, as in the paper."""
+    pooled = np.isin(labels, second_stage)
+    first = np.where(pooled, probabilities[:, pooled].sum(axis=1, keepdims=True), probabilities)
+    chosen = np.where(first == first.max(axis=1, keepdims=True), probabilities, -1).argmax(axis=1)
+    return np.where(np.isfinite(probabilities).all(axis=1), labels[chosen], np.uint8(UNDECIDED))
+
+
+def project(planes: np.ndarray, channel: int, points: int) -> np.ndarray:
+    """A class activation map (classes, rows, columns) along the spectrum: its columns are wavenumbers."""
+    columns = (planes[channel] - planes.mean(axis=0)).mean(axis=0)
+    along = np.interp((np.arange(points) + 0.5) / points * len(columns) - 0.5, range(len(columns)), columns)
+    return np.maximum(along, 0) / max(along.max(), 1e-12)

@@ -1,0 +1,160 @@
+import json
+import subprocess
+import sys
+from dataclasses import replace
+
+import numpy as np
+import onnx
+import onnxruntime
+import pytest
+
+from cortimap.core.choices import SpectraKind
+from cortimap.spectra.files import read_spectra
+from cortimap.spectra.grader import Grader
+from support import refusal, simulated_spectra, succeed, write_spectra
+
+
+def predicted(model, *files):
+    return list(
+        map(json.loads, succeed("spectra", "predict", *files, "--model", model, "--json").splitlines())
+    )
+
+
+def accuracy(grades, table):
+    return np.mean([g["grade"] == s.label for g, s in zip(grades, read_spectra(table), strict=True)])
+
+
+@pytest.mark.parametrize("cascade", [[], ["--second-stage", "Benign,low"]], ids=["flat", "cascade"])
+@pytest.mark.parametrize("kind", [kind for kind in SpectraKind if kind != SpectraKind.CLARA])
+def test_every_kind_grades_new_subjects(kind, cascade, table, new_table, tmp_path):
+    model = tmp_path / "model.onnx"
+    succeed("spectra", "train", table, "--kind", kind, "--steps", 60, "--folds", 0, "--out", model, *cascade)
+    grades = predicted(model, new_table)
+    assert accuracy(grades, new_table) >= 0.7
+    assert all(sum(g["probabilities"].values()) == pytest.approx(1, abs=1e-4) for g in grades if g["grade"])
+    assert Grader.load(model).card.second_stage == ([1, 3] if cascade else [])
+
+
+def test_clara_runs_both_stages_without_torch_and_over_http(table, new_table, tmp_path, serve):
+    model = tmp_path / "clara.onnx"
+    succeed("spectra", "train", table, "--kind", "clara", "--steps", 60, "--image-steps", 1, "--out", model)
+    card = Grader.load(model).card
+    assert (len(card.second_stage), card.provenance.settings["stages"][1]["backbone"]) == (
+        2,
+        "microsoft/resnet-18",
+    )
+    script = "import sys; from cortimap.cli.main import app; app(standalone_mode=False); sys.exit('torch' in sys.modules)"
+    command = ["spectra", "predict", new_table, "--model", model, "--json", "--explain", tmp_path / "maps"]
+    output = subprocess.run([sys.executable, "-c", script, *command], capture_output=True, check=True).stdout
+    grades = list(map(json.loads, output.splitlines()))
+    assert accuracy(grades, new_table) >= 0.7
+    explained = [grade for grade in grades if grade["activation"]]
+    assert len(list((tmp_path / "maps").glob("*.png"))) == len(explained) >= 8
+
+    served = (
+        serve("--model", model)
+        .ready()
+        .ok("POST", "/v1/spectra/classify?explain=true", content=new_table.read_bytes())
+    )
+    assert [grade["grade"] for grade in served["grades"]] == [grade["grade"] for grade in grades]
+
+
+@pytest.mark.parametrize("family", ["EfficientNet", "RegNet"])  # RegNet-Y has squeeze-and-excitation blocks.
+def test_another_backbone_can_be_named(family, tmp_path):
+    import transformers
+
+    small = {"depths": [1], "hidden_sizes": [8], "embedding_size": 8, "groups_width": 4}
+    if family == "EfficientNet":
+        small = {"width_coefficient": 0.1, "depth_coefficient": 0.1, "hidden_dim": 128}
+    transformers.AutoModel.from_config(getattr(transformers, f"{family}Config")(**small)).save_pretrained(
+        tmp_path / "net"
+    )
+    table = write_spectra(tmp_path / "few.csv", simulated_spectra(6, 2))
+    command = [
+        "spectra",
+        "train",
+        table,
+        "--kind",
+        "clara",
+        "--steps",
+        2,
+        "--image-steps",
+        0,
+        "--out",
+        tmp_path / "m.onnx",
+    ]
+    succeed(*command, "--backbone", tmp_path / "net")
+    operators = {node.op_type for node in onnx.load(tmp_path / "m.onnx").graph.node}
+    assert "Sigmoid" in operators, "both families gate their channels"
+    (tmp_path / "net" / "model.safetensors").rename(tmp_path / "net" / "pytorch_model.bin")
+    assert "safetensors" in refusal(*command, "--backbone", tmp_path / "net")
+
+
+def test_unsound_spectra_get_no_grade(grading_model):
+    good = simulated_spectra(1, 1, seed=2)[0]
+    axis, values = good.wavenumbers, good.values
+    cases = {
+        "saturated": replace(good, values=np.minimum(values, 0.6 * values.max())),
+        "empty": replace(good, values=0 * values),
+        "missing values": replace(good, values=np.where(axis == 1000, np.nan, values)),
+        "covers 600 to 1392": replace(good, wavenumbers=axis[:100], values=values[:100]),
+        "a gap": replace(
+            good, wavenumbers=np.delete(axis, range(40, 60)), values=np.delete(values, range(40, 60))
+        ),
+        "unlike the training data": replace(good, values=values[::-1]),
+    }
+    grader = Grader.load(grading_model)
+    first, *others = grader.grades(grader.assess([good, *cases.values()]))
+    assert first.grade == "benign"
+    assert [
+        (g.grade, g.probabilities, cause in g.reason) for g, cause in zip(others, cases, strict=True)
+    ] == [(None, None, True)] * len(cases)
+
+
+def test_stock_onnx_runtime_gives_the_same_probabilities(grading_model, new_table):
+    values = np.array([spectrum.values for spectrum in read_spectra(new_table)], np.float32)
+    prepared = (values - values.mean(axis=1, keepdims=True)) / values.std(axis=1, keepdims=True)
+    session = onnxruntime.InferenceSession(grading_model, providers=["CPUExecutionProvider"])
+    found = Grader.load(grading_model).assess(read_spectra(new_table)).probabilities
+    np.testing.assert_allclose(session.run(None, {"spectrum": prepared})[0], found, atol=1e-4)
+
+
+def test_from_instrument_files_and_a_label_sheet(tmp_path):
+    lines = ["Biopsies, spring", "", "File;Diagnosis;Patient"]
+    for spectrum in simulated_spectra(9, 3):
+        np.savetxt(tmp_path / spectrum.name, np.c_[spectrum.wavenumbers, spectrum.values][::-1])
+        if spectrum.name.endswith(".0"):
+            label = spectrum.label.upper() if len(lines) > 8 else spectrum.label
+            lines.append(f"{spectrum.subject.lower()};{label};{spectrum.subject}")
+    sheet, model = tmp_path / "Labels.csv", tmp_path / "out" / "model.onnx"
+    sheet.write_text("\r\n".join(lines))
+    command = [
+        "spectra",
+        "train",
+        tmp_path,
+        "--kind",
+        "lda",
+        "--median",
+        "--merge",
+        "benign,low",
+        "--out",
+        model,
+    ]
+    assert "9 spectra of benign+low, high" in succeed(*command)
+    (grade,) = predicted(model, *tmp_path.glob("S0-2.*"))
+    assert (grade["name"], grade["grade"]) == ("S0-2", "high")
+    sheet.write_text("\n".join([*lines, "S0-1.2;high;S9"]))
+    assert "line 13: S0-1.2 is listed in line 5 too" in refusal(*command)
+    sheet.write_text("\n".join([*lines, "lost.spc;high;S9"]))
+    assert "line 13: 'lost.spc' is not in" in refusal(*command)
+
+
+def test_grading_beside_live_maps(serve_simulator, grading_model, new_table, models):
+    server = serve_simulator("--model", grading_model)
+    reply = server.ok("POST", "/v1/spectra/classify", content=new_table.read_bytes())
+    assert accuracy(reply["grades"], new_table) >= 0.9
+    assert reply["model"]["accuracy"]["patients"] == 18
+    assert server.post("/v1/spectra/classify", content=b"hello").status_code == 422
+    assert server.post("/v1/spectra/classify?model=other", content=b"").status_code == 404
+    assert "takes a cube" in refusal("spectra", "predict", new_table, "--model", models / "svm.onnx")
+    assert "takes a spectrum" in refusal("classify", new_table, "--model", grading_model, "--out", "unused")

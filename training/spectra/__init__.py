@@ -1,0 +1,1 @@
+"""Training and validation for Raman and FTIR."""

@@ -1,0 +1,55 @@
+"""`--kind auto`: the preparation and model that do best on held-out subjects of the training data."""
+
+import itertools
+from typing import Any
+
+import numpy as np
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+from sklearn.svm import SVC
+
+from ...core.choices import Baseline
+from ...spectra.preparation import Preparation
+from .classical import principal_components, projected
+from .recipe import Recipe, Stage, Task
+from .samples import Samples
+
+_PREPARATIONS = ({}, {"baseline": Baseline.POLYNOMIAL}, {"derivative": 1}, {"derivative": 2})
+_MODELS = (*itertools.product(["lda"], (10, 20, 40, 80)), *itertools.product(["svm"], (30,)))
+_FOLDS, _REPEATS = 5, 2
+
+
+def _model(name: str, classes: int) -> Any:
+    """Every class weighs the same: a rare grade matters no less than a common one."""
+    if name == "svm":
+        return SVC(C=3, class_weight="balanced", decision_function_shape="ovo")
+    return LinearDiscriminantAnalysis(priors=np.full(classes, 1 / classes))
+
+
+def choose(samples: Samples, rows: np.ndarray, recipe: Recipe) -> tuple[Preparation, tuple[str, int]]:
+    """By balanced accuracy. The steps that the user chose are kept."""
+    usual = recipe.preparation(samples.frame)
+    preparations = dict.fromkeys(
+        usual.model_copy(update=steps | recipe.steps_given) for steps in _PREPARATIONS
+    )
+    channels = np.unique(samples.labels[rows], return_inverse=True)[1]
+    weights, scores = 1 / np.bincount(channels)[channels], {}
+    for preparation in preparations:
+        task = Task(samples.prepared(preparation)[rows], channels, samples.subjects[rows])
+        for training, held_out in (f for n in range(_REPEATS) for f in task.folds(_FOLDS, recipe.seed + n)):
+            pca = principal_components(task.values[training], max(size for _, size in _MODELS), recipe.seed)
+            seen, unseen = (
+                pca.transform(task.values[part]).astype(np.float64) for part in (training, held_out)
+            )
+            for name, size in _MODELS:
+                model = _model(name, task.classes).fit(seen[:, :size], channels[training])
+                right = weights[held_out] @ (model.predict(unseen[:, :size]) == channels[held_out])
+                scores[preparation, (name, size)] = scores.get((preparation, (name, size)), 0) + right
+    return max(scores, key=scores.__getitem__)
+
+
+def fit_chosen(choice: tuple[str, int], task: Task, seed: int) -> Stage:
+    name, components = choice
+    stage = projected(
+        task._replace(values=task.values.astype(np.float64)), components, _model(name, task.classes), seed
+    )
+    return stage._replace(settings={"model": f"pca-{name}"} | stage.settings)

@@ -1,0 +1,150 @@
+"""CLARA's second stage: a pretrained image network on the wavelet picture (sections 3.4 and 4 of its paper).
+
+At the paper's learning rate of 5e-7 a new last layer would need very many steps. So that layer is first fitted
+alone, on the pretrained features, and the paper's fine-tuning goes on from there.
+"""
+
+import logging
+import warnings
+from typing import Any
+
+import cv2
+import numpy as np
+import torch
+from onnx import compose, numpy_helper
+from sklearn.linear_model import LogisticRegression
+from torch import Tensor, nn
+
+from ...core.errors import InputError
+from ...core.progress import tracked
+from ...models.onnx_file import OPSET
+from ...spectra.card import ACTIVATION, IMAGE
+from ...spectra.wavelet import MAX_POINTS, SIDE, VOICES, Wavelet, network_input
+from ..graphs import GraphWriter
+from ..networks.export import folded
+from ..networks.seeding import seeded, training_device
+from .clara_signal import augmented_batches, descend
+from .recipe import Recipe, Stage, Task
+
+_BATCH, _AT_ONCE, _LEARNING_RATE, _DROPOUT = 64, 16, 5e-7, 0.2
+_CROP, _NOISE = 0.02, 0.1
+_HEAD_IMAGES = 512
+_HEAD_C = 0.04
+
+
+def wavelet_for(points: int) -> Wavelet:
+    """With the scales and frequencies that ssqueezepy chooses for this length."""
+    from ssqueezepy import ssq_cwt
+
+    if not 32 <= points <= MAX_POINTS:
+        raise InputError(f"the spectra have {points} points; CLARA takes 32 to {MAX_POINTS} (see --points)")
+    _, _, frequencies, scales, *_ = ssq_cwt(np.ones(points, np.float32), "gmw", scales="log", nv=VOICES)
+    return Wavelet(
+        points=points,
+        smallest_scale=scales[0],
+        scales=len(scales),
+        lowest_frequency=frequencies.min(),
+        highest_frequency=frequencies.max(),
+    )
+
+
+class Features(nn.Module):
+    """Any image network of the transformers library whose last state is (images, channels, rows, columns)."""
+
+    def __init__(self, name: str) -> None:
+        super().__init__()
+        import transformers
+
+        transformers.logging.set_verbosity_error()
+        transformers.logging.disable_progress_bar()
+        try:
+            self.backbone = transformers.AutoModel.from_pretrained(
+                name, use_safetensors=True, trust_remote_code=False
+            )
+            shape = self.eval()(torch.zeros(1, 3, SIDE, SIDE)).shape
+        except Exception as error:
+            reason = " ".join(str(error).split())[:200]
+            raise InputError(f"{name}: not an image network with safetensors weights ({reason})") from error
+        if len(shape) != 4:
+            raise InputError(f"{name}: gives no feature map; expected a convolutional network")
+        self.channels = shape[1]
+
+    def forward(self, image: Tensor) -> Tensor:
+        return self.backbone(
+            pixel_values=image.contiguous(memory_format=torch.channels_last)
+        ).last_hidden_state
+
+
+def augmented_image(image: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    top, bottom, left, right = random.integers(0, round(_CROP * SIDE) + 1, 4)
+    image = cv2.resize(image[top : SIDE - bottom, left : SIDE - right].astype(np.float32), (SIDE, SIDE))
+    soft = cv2.blur(image, (3, 3))
+    planes = network_input(soft + random.uniform(0.5, 2) * (image - soft))
+    return planes + _NOISE * random.standard_normal(planes.shape, np.float32)
+
+
+def fit_image(task: Task, recipe: Recipe) -> Stage:
+    wavelet, random = wavelet_for(task.values.shape[1]), np.random.default_rng(recipe.seed)
+    with seeded(recipe.seed):
+        features = Features(recipe.backbone)
+        pooled = nn.Sequential(features, nn.AdaptiveAvgPool2d(1), nn.Flatten()).to(training_device())
+        head = _fit_head(pooled, features.channels, wavelet, task, random)
+        batches = (
+            (np.array([augmented_image(wavelet.image(row), random) for row in values]), channels)
+            for values, channels in augmented_batches(task, _BATCH, recipe.image_steps, random)
+        )
+        # The backbone stays in evaluation mode: new batch statistics would undo the fitted head.
+        network = nn.Sequential(pooled, nn.Dropout(_DROPOUT), head)
+        descend(
+            network, tracked(batches, "Training on pictures", recipe.image_steps), _LEARNING_RATE, _AT_ONCE
+        )
+        backbone = _exported(features)
+
+    def write(graph: GraphWriter) -> str:
+        """The last layer, applied before the pooling, gives the class activation maps."""
+        graph.nodes += backbone.node
+        graph.constants |= {tensor.name: numpy_helper.to_array(tensor) for tensor in backbone.initializer}
+        weights, biases = folded(head)
+        graph.add("Conv", backbone.output[0].name, weights[..., None, None], biases, name=ACTIVATION)
+        return graph.add("Softmax", graph.add("Flatten", graph.add("GlobalAveragePool", ACTIVATION)))
+
+    return Stage(write, {"backbone": recipe.backbone, "image_steps": recipe.image_steps}, wavelet)
+
+
+def _fit_head(
+    pooled: nn.Module, size: int, wavelet: Wavelet, task: Task, random: np.random.Generator
+) -> nn.Linear:
+    per_class = _HEAD_IMAGES // task.classes
+    rows = np.concatenate(
+        [random.permutation(np.flatnonzero(task.channels == c))[:per_class] for c in range(task.classes)]
+    )
+    parts, table = np.array_split(rows, -(-len(rows) // _AT_ONCE)), []
+    with torch.no_grad():
+        for part in tracked(parts, "Looking at pictures", len(parts)):
+            images = np.array([network_input(wavelet.image(values)) for values in task.values[part]])
+            table.append(pooled(torch.from_numpy(images).to(training_device())).double().cpu().numpy())
+    seen = np.vstack(table)
+    mean, spread = seen.mean(axis=0), seen.std(axis=0) + seen.std(axis=0).mean() + 1e-12
+    model = LogisticRegression(C=_HEAD_C, class_weight="balanced", max_iter=1000)
+    model.fit((seen - mean) / spread, task.channels[rows])
+    signs = np.array([[-0.5], [0.5]]) if task.classes == 2 else np.eye(task.classes)
+    weights = signs @ model.coef_ / spread
+    head = nn.Linear(size, task.classes)
+    head.load_state_dict(
+        {"weight": Tensor(weights), "bias": Tensor(signs @ model.intercept_ - weights @ mean)}
+    )
+    return head
+
+
+def _exported(features: Features) -> Any:
+    for name in ("torch.onnx", "onnxscript", "onnx_ir"):  # They report on operators that we do not use.
+        logging.getLogger(name).setLevel(logging.ERROR)
+    with warnings.catch_warnings(action="ignore"):
+        program: Any = torch.onnx.export(
+            features,
+            (torch.zeros(1, 3, SIDE, SIDE),),
+            input_names=[IMAGE],
+            opset_version=OPSET,
+            verbose=False,
+        )
+    return compose.add_prefix_graph(program.model_proto.graph, "backbone/", rename_inputs=False)

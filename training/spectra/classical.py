@@ -1,0 +1,215 @@
+"""The classical models of both papers, fitted with scikit-learn. Settings are chosen on held-out subjects."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
+import numpy as np
+from sklearn.decomposition import PCA
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+from sklearn.ensemble import RandomForestClassifier
+from sklearn.linear_model import LogisticRegression, SGDClassifier
+from sklearn.metrics.pairwise import rbf_kernel
+from sklearn.naive_bayes import BernoulliNB
+from sklearn.svm import SVC
+from sklearn.tree import DecisionTreeClassifier
+
+from ...core.choices import SpectraKind
+from ...models.forest import ensemble_node
+from ...models.onnx_file import SPECTRUM
+from ..graphs import GraphWriter
+from ..pixel_models import trees_of
+from .recipe import Stage, Task
+
+T = TypeVar("T")
+
+COMPONENTS = 30
+_LEARNING_RATES = (1e-5, 1e-4, 1e-3, 1e-2)
+_DEPTHS = range(1, 13)
+_TREES = range(3, 101)
+_TUNING_FOLDS = 3
+_SGD_EPOCHS = 30
+
+
+def fit_classical(kind: SpectraKind, task: Task, seed: int) -> Stage:
+    task = task._replace(values=task.values.astype(np.float64))
+    match kind:
+        case SpectraKind.PCA_LDA:
+            return projected(task, COMPONENTS, LinearDiscriminantAnalysis(), seed)
+        case SpectraKind.PCA_SVM:
+            return projected(task, COMPONENTS, SVC(decision_function_shape="ovo"), seed)
+        case SpectraKind.LDA:
+            model = LinearDiscriminantAnalysis().fit(task.values, task.channels)
+            return Stage(lambda graph: _softmax(graph, SPECTRUM, model.decision_function, task.values), {})
+        case SpectraKind.SVM | SpectraKind.LOGISTIC:
+            return _by_descent(task, seed, hinge=kind == SpectraKind.SVM)
+        case SpectraKind.BAYES:
+            return _naive_bayes(task, seed)
+        case _:
+            return _trees(task, seed, single=kind == SpectraKind.TREE)
+
+
+def principal_components(values: np.ndarray, count: int, seed: int) -> Any:
+    """Few spectra span few directions, and the classes take some."""
+    return PCA(max(min(count, len(values) // 2, values.shape[1]), 1), random_state=seed).fit(values)
+
+
+def projected(task: Task, components: int, model: Any, seed: int) -> Stage:
+    """PCA, then a linear model or an SVM with a radial kernel."""
+    pca = principal_components(task.values, components, seed)
+    scores = pca.transform(task.values)
+    model.fit(scores, task.channels)
+
+    def write(graph: GraphWriter) -> str:
+        reduced = _affine(graph, SPECTRUM, pca.transform, task.values.mean(axis=0))
+        if isinstance(model, SVC):
+            return _radial(graph, reduced, model, scores, task.channels)
+        return _softmax(graph, reduced, model.decision_function, scores)
+
+    return Stage(write, {"components": int(pca.n_components_)})
+
+
+def _affine(graph: GraphWriter, source: str, function: Callable[..., np.ndarray], centre: np.ndarray) -> str:
+    """Write a function that is known to be affine, by asking it. Centring first keeps float32's digits."""
+    answers = function(centre + np.eye(len(centre) + 1, len(centre), -1))
+    return graph.add("Gemm", graph.add("Sub", source, centre), answers[1:] - answers[0], answers[0])
+
+
+def _softmax(graph: GraphWriter, source: str, scores: Callable[..., np.ndarray], seen: np.ndarray) -> str:
+    def one_per_class(values: np.ndarray) -> np.ndarray:
+        result = scores(values)
+        return np.outer(result, (-0.5, 0.5)) if result.ndim == 1 else result
+
+    return graph.add("Softmax", _affine(graph, source, one_per_class, seen.mean(axis=0)))
+
+
+def _platt(scores: Callable[..., Any], seen: np.ndarray, channels: np.ndarray, weights: Any = None) -> Any:
+    """Margins to log-odds."""
+
+    def margins(values: np.ndarray) -> np.ndarray:
+        return scores(values).reshape(len(values), -1)
+
+    scaling = LogisticRegression(solver="newton-cholesky", class_weight=weights).fit(margins(seen), channels)
+    return lambda values: scaling.decision_function(margins(values))
+
+
+def _radial(graph: GraphWriter, source: str, svm: Any, seen: np.ndarray, channels: np.ndarray) -> str:
+    """The margins are linear in the likeness to each support vector."""
+    gamma, vectors = 1 / (seen.shape[1] * seen.var()), svm.support_vectors_
+    lengths = graph.add("ReduceSumSquare", source, np.array([1]))
+    products = graph.add("Gemm", source, 2 * gamma * vectors.T, -gamma * np.square(vectors).sum(axis=1))
+    likeness = graph.add("Exp", graph.add("Sub", products, graph.add("Mul", lengths, np.array(gamma))))
+    owners, pairs = np.repeat(np.arange(len(svm.classes_)), svm.n_support_), []
+    for first, second in zip(*np.triu_indices(len(svm.classes_), 1), strict=True):  # libsvm's layout.
+        pairs.append(
+            (owners == first) * svm.dual_coef_[second - 1] + (owners == second) * svm.dual_coef_[first]
+        )
+    margins = graph.add("Gemm", likeness, np.transpose(pairs), svm.intercept_)
+    seen = rbf_kernel(seen, vectors, gamma) @ np.transpose(pairs) + svm.intercept_
+    return _softmax(graph, margins, _platt(np.asarray, seen, channels, svm.class_weight), seen)
+
+
+def _best(
+    task: Task, seed: int, settings: Sequence[T], predict: Callable[[Task, np.ndarray], Sequence[np.ndarray]]
+) -> T:
+    """`predict(training, values)` gives the channels under each setting. Ties go to the earlier setting."""
+    right = np.zeros(len(settings))
+    for training, validation in task.folds(_TUNING_FOLDS, seed):
+        right += np.sum(
+            predict(task.only(training), task.values[validation]) == task.channels[validation], axis=1
+        )
+    return settings[int(right.argmax())]
+
+
+def _by_descent(task: Task, seed: int, *, hinge: bool) -> Stage:
+    def fit(part: Task, rate: float) -> Any:
+        model: Any = SGDClassifier(
+            "hinge" if hinge else "log_loss", learning_rate="constant", random_state=seed
+        )
+        return model.set_params(eta0=rate, max_iter=_SGD_EPOCHS, tol=None).fit(part.values, part.channels)
+
+    # Spectra share most of their shape, and descent would spend its steps on that.
+    mean = task.values.mean(axis=0)
+    spread = (task.values - mean).std() + 1e-12
+    centred = task._replace(values=(task.values - mean) / spread)
+    rate = _best(
+        centred,
+        seed,
+        _LEARNING_RATES,
+        lambda part, values: [fit(part, r).predict(values) for r in _LEARNING_RATES],
+    )
+    scores = fit(centred, rate).decision_function
+    scores = _platt(scores, centred.values, task.channels) if hinge else scores
+    return Stage(
+        lambda graph: _softmax(graph, SPECTRUM, lambda values: scores((values - mean) / spread), task.values),
+        {"learning_rate": rate},
+    )
+
+
+def _trees(task: Task, seed: int, *, single: bool) -> Stage:
+    def grow(part: Task, size: int) -> list[Any]:
+        if single:
+            return [DecisionTreeClassifier(max_depth=size, random_state=seed).fit(part.values, part.channels)]
+        return (
+            RandomForestClassifier(size, random_state=seed, n_jobs=-1)
+            .fit(part.values, part.channels)
+            .estimators_
+        )
+
+    def predict(part: Task, values: np.ndarray) -> Any:
+        """The largest model holds all the smaller ones."""
+        members, values = grow(part, sizes[-1]), values.astype(np.float32)
+        if not single:
+            return np.cumsum([tree.predict_proba(values) for tree in members], axis=0)[sizes[0] - 1 :].argmax(
+                2
+            )
+        paths = members[0].decision_path(values)
+        ends = np.minimum(paths.indptr[:-1] + np.array(sizes)[:, None], paths.indptr[1:] - 1)
+        return members[0].tree_.value[paths.indices[ends], 0].argmax(axis=2)
+
+    def write(graph: GraphWriter) -> str:
+        graph.nodes.append(ensemble_node(trees, SPECTRUM, votes := f"votes_{len(graph.nodes)}"))
+        return votes
+
+    sizes = _DEPTHS if single else _TREES
+    size = _best(task, seed, sizes, predict)
+    trees = trees_of(grow(task, size))
+    return Stage(write, {"depth" if single else "trees": size})
+
+
+def gini_splits(task: Task) -> tuple[np.ndarray, np.ndarray]:
+    """Each wavenumber's best threshold, and the wavenumbers from the purest split to the least pure."""
+    order, count = task.values.argsort(axis=0), len(task.values)
+    values, below = np.take_along_axis(task.values, order, axis=0), np.arange(1, count)[:, None]
+    purity = np.zeros((count - 1, values.shape[1]))
+    for channel in range(task.classes):
+        running = np.cumsum(task.channels[order] == channel, axis=0)
+        purity += running[:-1] ** 2 / below + (running[-1] - running[:-1]) ** 2 / (count - below)
+    purity[values[1:] == values[:-1]] = 0
+    best, columns = purity.argmax(axis=0), np.arange(values.shape[1])
+    return (values[best, columns] + values[best + 1, columns]) / 2, np.argsort(
+        -purity.max(axis=0), kind="stable"
+    )
+
+
+def _naive_bayes(task: Task, seed: int) -> Stage:
+    """As in the FTIR paper: on the best-splitting wavenumbers, each reduced to above or below."""
+    counts = np.unique(np.geomspace(3, task.values.shape[1], 12).round().astype(int)).tolist()
+
+    def fit(part: Task, sizes: Sequence[int]) -> list[tuple[np.ndarray, np.ndarray, Any]]:
+        thresholds, ranking = gini_splits(part)
+        above = part.values > thresholds
+        chosen = (ranking[:size] for size in sizes)
+        return [
+            (c, thresholds[c], BernoulliNB(binarize=None).fit(above[:, c], part.channels)) for c in chosen
+        ]
+
+    def write(graph: GraphWriter) -> str:
+        above = graph.add("Greater", graph.add("Gather", SPECTRUM, chosen, axis=1), thresholds)
+        seen = task.values[:, chosen] > thresholds
+        return _softmax(graph, graph.add("Cast", above, to=1), model.predict_joint_log_proba, seen)
+
+    count = _best(
+        task, seed, counts, lambda part, x: [m.predict(x[:, c] > t) for c, t, m in fit(part, counts)]
+    )
+    ((chosen, thresholds, model),) = fit(task, [count])
+    return Stage(write, {"wavenumbers": count})

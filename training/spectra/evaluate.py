@@ -1,0 +1,121 @@
+"""Cross-validation of spectra models. Each fold's model is written out and run as the product runs it."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ...core.choices import SpectraProtocol
+from ...core.errors import InputError
+from ...core.tissue import UNDECIDED
+from ...spectra.grader import Grader, decide
+from ..folds import group_folds
+from ..parallel import run_folds
+from .recipe import TORCH_KINDS, Recipe
+from .samples import Samples
+from .train import train
+
+
+class Split(NamedTuple):
+    repeat: int
+    test: np.ndarray  # Rows. All others train.
+
+
+class Outcome(NamedTuple):
+    """Of one split, for its test rows."""
+
+    split: Split
+    probabilities: np.ndarray  # One column per class of the data; zeros if the model could not run.
+    shown: np.ndarray
+    plain: np.ndarray  # Also for spectra that are saturated or unlike the training data.
+    second_stage: list[int]
+    settings: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Plan:
+    protocol: SpectraProtocol = SpectraProtocol.UNSEEN_SUBJECT
+    folds: int = 5
+    repeats: int = 3
+    seed: int = 0
+
+    @property
+    def leak(self) -> str | None:
+        leaks = self.protocol == SpectraProtocol.RANDOM
+        return "Spectra of one subject can be in both the training and the test data." if leaks else None
+
+    def splits(self, samples: Samples) -> Iterator[Split]:
+        by_subject = self.protocol != SpectraProtocol.RANDOM
+        if by_subject and not samples.has_subjects:
+            raise InputError(
+                "the data names no subjects; add a subject column, or use --protocol random, which leaks"
+            )
+        if self.protocol == SpectraProtocol.ONE_PER_CLASS:
+            yield from self._one_per_class(samples)
+            return
+        groups = samples.subjects if by_subject else np.arange(len(samples.labels))
+        for repeat in range(self.repeats):
+            numbers = group_folds(groups, self.folds, self.seed + repeat, samples.labels)
+            yield from (Split(repeat, np.flatnonzero(numbers == fold)) for fold in np.unique(numbers))
+
+    def _one_per_class(self, samples: Samples) -> Iterator[Split]:
+        """CLARA's split: one subject of each class is tested, with all their spectra."""
+        random = np.random.default_rng(self.seed)
+        queues = [
+            random.permutation(np.unique(samples.subjects[samples.labels == n])) for n in samples.classes
+        ]
+        for name, queue in zip(samples.classes.values(), queues, strict=True):
+            if len(queue) < 2:
+                raise InputError(f"the class {name} has one subject; {self.protocol} needs at least two")
+        for repeat in range(self.repeats):
+            tested = [queue[repeat % len(queue)] for queue in queues]
+            yield Split(repeat, np.flatnonzero(np.isin(samples.subjects, tested)))
+
+
+def cross_validate(
+    samples: Samples, recipe: Recipe, plan: Plan, scheduler: str | None = None
+) -> list[Outcome]:
+    jobs = [partial(_run_split, samples, recipe, split) for split in plan.splits(samples)]
+    return run_folds(jobs, scheduler=scheduler, side_by_side=recipe.kind not in TORCH_KINDS)
+
+
+def _run_split(samples: Samples, recipe: Recipe, split: Split) -> Outcome:
+    return score(
+        samples, train(samples, recipe, np.setdiff1d(np.arange(len(samples.labels)), split.test)), split
+    )
+
+
+def score_model(samples: Samples, grader: Grader) -> tuple[list[Outcome], str | None]:
+    """An existing model on all rows, and how that leaks."""
+    seen = sorted(set(grader.card.provenance.patients) & set(samples.subjects.tolist()))
+    leak = f"{grader.name} was trained on {len(seen)} of these subjects, such as {seen[0]}." if seen else None
+    return [score(samples, grader, Split(0, np.arange(len(samples.labels))))], leak
+
+
+def score(samples: Samples, grader: Grader, split: Split) -> Outcome:
+    card = grader.card
+    own = np.full(UNDECIDED + 1, UNDECIDED, np.uint8)  # The data's label for each of the model's.
+    own[grader.labels] = [samples.label_of(card.classes[label]) for label in grader.labels]
+    assessment = grader.assess([scan for row in split.test for scan in samples.scans[row]])
+    if len(assessment.spectra) != len(split.test):
+        raise InputError(
+            f"{grader.name}: was trained {'with' if card.preparation.median else 'without'} --median"
+        )
+    probabilities = np.zeros((len(split.test), len(samples.classes)))
+    probabilities[:, own[grader.labels] - 1] = np.nan_to_num(assessment.probabilities)
+    steps = card.preparation.model_dump(mode="json", include={"baseline", "derivative", "scaling"})
+    settings = steps | {"stages": card.provenance.settings["stages"]}
+    second_stage = own[card.second_stage].tolist()
+    return Outcome(split, probabilities, own[assessment.shown], own[assessment.plain], second_stage, settings)
+
+
+def subject_grade(
+    probabilities: np.ndarray, labels: np.ndarray, second_stage: Sequence[int]
+) -> tuple[np.ndarray, int]:
+    """The mean probabilities of a subject's graded spectra, and their label."""
+    if (graded := labels != UNDECIDED).any():
+        mean = probabilities[graded].mean(axis=0)
+        return mean, int(decide(mean[None], np.arange(1, len(mean) + 1), second_stage)[0])
+    return np.zeros(probabilities.shape[1]), UNDECIDED

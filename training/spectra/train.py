@@ -1,0 +1,145 @@
+"""Labelled spectra to a model file."""
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+import onnx
+from onnx import helper, numpy_helper
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+
+from ...core.choices import SpectraKind
+from ...core.errors import InputError, require_extra
+from ...models import familiarity
+from ...models.card import Provenance
+from ...models.onnx_file import OUTPUT, SPECTRUM, serialise
+from ...models.rules import Familiarity
+from ...spectra.card import ACTIVATION, IMAGE, SpectraCard
+from ...spectra.grader import Grader, distances
+from ...spectra.wavelet import SIDE
+from ..graphs import GraphWriter
+from . import auto
+from .classical import COMPONENTS, fit_classical, principal_components
+from .recipe import SELU_KINDS, TORCH_KINDS, Recipe, Stage, Task
+from .samples import Samples
+from .search import fit_selu
+
+_FAMILIAR_SHARE, _FAMILIAR_MARGIN = 0.98, 1.25
+
+Fit = Callable[[Task], Stage]
+
+
+def train(samples: Samples, recipe: Recipe, rows: np.ndarray | None = None) -> Grader:
+    """On those of `rows` that are not flagged."""
+    rows = samples.usable if rows is None else np.intersect1d(rows, samples.usable)
+    labels, channels, counts = np.unique(samples.labels[rows], return_inverse=True, return_counts=True)
+    if len(labels) < 2 or counts.min() < 2:
+        found = ", ".join(f"{count} {samples.classes[n]}" for n, count in zip(labels, counts, strict=True))
+        raise InputError(
+            f"the usable training spectra are {found or 'none'}; expected two each of two classes"
+        )
+    preparation, fits = recipe.preparation(samples.frame), _fits(recipe)
+    if recipe.kind == SpectraKind.AUTO:
+        preparation, choice = auto.choose(samples, rows, recipe)
+        fits = (partial(auto.fit_chosen, choice, seed=recipe.seed),) * 2
+    task, graph = Task(samples.prepared(preparation)[rows], channels, samples.subjects[rows]), GraphWriter()
+    pooled = np.zeros(len(labels), bool)
+    if recipe.cascade or recipe.kind == SpectraKind.CLARA:
+        pooled = (
+            np.isin(labels, recipe.second_stage) if recipe.second_stage else _most_confused(task, recipe.seed)
+        )
+    stages = _write_stages(graph, task, pooled if pooled.sum() > 1 else pooled & False, *fits)
+    outlines = samples.prepared(preparation.outline)
+    card = SpectraCard(
+        kind=recipe.kind,
+        classes={label: samples.classes[label] for label in labels.tolist()},
+        preparation=preparation,
+        second_stage=labels[pooled].tolist() if pooled.sum() > 1 else [],
+        wavelet=stages[-1].wavelet,
+        familiarity=_familiarity(task._replace(values=outlines[rows]), recipe.seed),
+        provenance=Provenance(
+            patients=np.unique(task.subjects).tolist() if samples.has_subjects else [],
+            samples=len(rows),
+            settings={"seed": recipe.seed, "stages": [stage.settings for stage in stages]},
+        ),
+    )
+    return Grader(serialise(_finished(graph, card), card), recipe.name)
+
+
+def _fits(recipe: Recipe) -> tuple[Fit, Fit]:
+    """For the first stage, or the only one, and for the second."""
+    if recipe.kind not in TORCH_KINDS:
+        fit = (
+            partial(fit_selu, recipe=recipe)
+            if recipe.kind in SELU_KINDS
+            else partial(fit_classical, recipe.kind, seed=recipe.seed)
+        )
+        return fit, fit
+    require_extra("clara" if recipe.kind == SpectraKind.CLARA else "networks", "torch")
+    from .clara_signal import fit_signal
+
+    fit = partial(fit_signal, recipe=recipe, convolution=recipe.kind != SpectraKind.ANN)
+    if recipe.kind != SpectraKind.CLARA:
+        return fit, fit
+    for module in ("transformers", "ssqueezepy", "onnxscript"):
+        require_extra("clara", module)
+    from .clara_image import fit_image
+
+    return fit, partial(fit_image, recipe=recipe)
+
+
+def _write_stages(
+    graph: GraphWriter, task: Task, pooled: np.ndarray, fit_first: Fit, fit_second: Fit
+) -> list[Stage]:
+    """A pooled class's probability is the pool's, from the first stage, times its own within the pool."""
+    if not pooled.any() or pooled.all():
+        stage = (fit_second if pooled.any() else fit_first)(task)
+        graph.add("Identity", stage.write(graph), name=OUTPUT)
+        return [stage]
+    groups, within = np.where(pooled, 0, np.cumsum(~pooled)), np.cumsum(pooled) - 1
+    inside = task.only(pooled[task.channels])
+    first = fit_first(task._replace(channels=groups[task.channels]))
+    second = fit_second(inside._replace(channels=within[inside.channels]))
+    shares = graph.add("Gemm", second.write(graph), np.eye(len(pooled))[pooled], 1.0 - pooled)
+    graph.add("Mul", graph.add("Gather", first.write(graph), groups, axis=1), shares, name=OUTPUT)
+    return [first, second]
+
+
+def _most_confused(task: Task, seed: int) -> np.ndarray:
+    """The two classes that PCA and LDA mistake for each other most, on held-out subjects."""
+    confusion = np.zeros((task.classes, task.classes))
+    for training, held_out in task.folds(5, seed):
+        scores = principal_components(task.values[training], COMPONENTS, seed).transform(task.values)
+        model = LinearDiscriminantAnalysis().fit(scores[training], task.channels[training])
+        np.add.at(confusion, (task.channels[held_out], model.predict(scores[held_out])), 1)
+    shares = confusion / np.bincount(task.channels)[:, None]
+    pair = np.unravel_index(np.triu(1 + shares + shares.T, 1).argmax(), shares.shape)
+    return np.isin(np.arange(task.classes), pair)
+
+
+def _familiarity(task: Task, seed: int) -> Familiarity:
+    """Wide enough for nearly all spectra of subjects that it has not seen."""
+
+    def describe(part: Task) -> Familiarity:
+        centres = np.array([part.values[part.channels == c].mean(axis=0) for c in range(task.classes)])
+        offsets = part.values - centres[part.channels]
+        return familiarity.describe((offsets.T @ offsets).astype(np.float64) / len(offsets), centres)
+
+    unseen = [distances(task.values[rest], describe(task.only(rows))) for rows, rest in task.folds(3, seed)]
+    rule = describe(task)
+    rule.limit = _FAMILIAR_MARGIN * float(np.quantile(np.concatenate(unseen), _FAMILIAR_SHARE))
+    return rule
+
+
+def _finished(graph: GraphWriter, card: SpectraCard) -> onnx.GraphProto:
+    def tensor(name: str, *shape: int | str) -> onnx.ValueInfoProto:
+        return helper.make_tensor_value_info(
+            name, onnx.TensorProto.FLOAT, [1 if card.wavelet else "spectra", *shape]
+        )
+
+    inputs, outputs = [tensor(SPECTRUM, card.preparation.points)], [tensor(OUTPUT, len(card.classes))]
+    if card.wavelet:
+        inputs.append(tensor(IMAGE, 3, SIDE, SIDE))
+        outputs.append(tensor(ACTIVATION, len(card.second_stage), "rows", "columns"))
+    constants = [numpy_helper.from_array(values, name) for name, values in graph.constants.items()]
+    return helper.make_graph(graph.nodes, "cortimap", inputs, outputs, constants)
