@@ -8,6 +8,7 @@ import numpy as np
 
 from ..core.errors import InputError, naming, size_text
 from ..core.files import content_id
+from ..core.gpu import Array, empty_beside, on_gpu, to_host
 from ..core.parallel import read_only
 from ..core.simd import pack_matrix
 from .chain import pack_references, run_chain
@@ -46,6 +47,7 @@ class Calibration:
         check_reference(sensor, dark, "dark")
         check_reference(sensor, white, "white", dark_level=float(np.median(dark_cells[::4, ::4])))
         span[(span < 0) | (white_cells >= self.full_scale)] = 0
+        self._phases = np.zeros((1,) * sensor.pattern[1], np.uint8)
         self._references = pack_references(dark_cells, span)
         self._matrix = _reflectance_matrix(sensor, span)
         self._packed_matrix = pack_matrix(self._matrix)
@@ -76,7 +78,8 @@ class Calibration:
                     f"the {kind} reference was taken with {'; '.join(conflicts)}: take a new one"
                 )
 
-    def to_cube(self, frame: np.ndarray) -> Cube:
+    def to_cube(self, frame: Array) -> Cube:
+        """The cube stays where the frame is."""
         white = self.white.pixels
         if frame.shape != white.shape:
             raise InputError(
@@ -87,12 +90,13 @@ class Calibration:
                 f"the frame has {_bits(frame)}-bit values; the references have {_bits(white)}-bit"
             )
         rows, columns = self.cube_shape
-        lines = np.empty((rows, len(self.wavelengths), columns), np.float32)
-        brightness, peaks = np.empty((rows, columns), np.float32), np.empty((rows, columns), np.uint16)
+        lines = empty_beside(frame, (rows, len(self.wavelengths), columns))
+        brightness, peaks = (empty_beside(frame, self.cube_shape, kind) for kind in (np.float32, np.uint16))
         run_chain(
-            read_only(frame),
-            self.sensor.origin,
-            tuple(range(self.sensor.pattern[1])),
+            self.cube_shape,
+            frame if on_gpu(frame) else read_only(frame),
+            *self.sensor.origin,
+            self._phases,
             self._references,
             self._packed_matrix,
             float(self.full_scale),
@@ -100,7 +104,9 @@ class Calibration:
             lines,
             brightness,
             peaks,
+            tile=max(self._matrix.shape[1], len(self.wavelengths)),
         )
+        brightness, peaks = to_host(brightness), to_host(peaks)
         _check_peak(int(peaks.max()), self.full_scale, "the frame ")
         outshining = (brightness[::4, ::4] > MAX_TYPICAL_BRIGHTNESS) & (peaks[::4, ::4] < self.full_scale)
         if np.count_nonzero(outshining) > outshining.size / 2:

@@ -5,25 +5,25 @@ cache. The references are stored in that same order, as 16-bit integers, so that
 """
 
 import numpy as np
-from numba import prange
 
 from ..core import simd
-from ..core.parallel import inlined, parallel_kernel, shared_range
-from ..core.simd import LANES, Vector
+from ..core.parallel import inlined
+from ..core.pixel_kernel import PixelKernel, Tiles
+from ..core.simd import Vector
 
-DARK, SPAN = 0, 1
+_RUN = simd.LANES  # Pixels whose references lie together, on a GPU too.
 
 
 def pack_references(dark: np.ndarray, span: np.ndarray) -> np.ndarray:
-    """(rows, columns, cells) of dark and white − dark, as (rows, tiles, cells, 2, 16).
+    """(rows, columns, cells) of dark and white − dark, in the order (rows, runs, cells, dark or span, 16).
 
     A span of 0 marks a cell that cannot be calibrated.
     """
     rows, columns, cells = dark.shape
-    tiles = -(-columns // LANES)
-    padded = np.zeros((2, rows, tiles * LANES, cells), np.uint16)
-    padded[DARK, :, :columns], padded[SPAN, :, :columns] = dark, span
-    return np.ascontiguousarray(padded.reshape(2, rows, tiles, LANES, cells).transpose(1, 2, 4, 0, 3))
+    runs = -(-columns // _RUN)
+    padded = np.zeros((2, rows, runs * _RUN, cells), np.uint16)
+    padded[0, :, :columns], padded[1, :, :columns] = dark, span
+    return padded.reshape(2, rows, runs, _RUN, cells).transpose(1, 2, 4, 0, 3).flatten()
 
 
 @inlined
@@ -50,16 +50,18 @@ def normalise(corrected: np.ndarray, rms: Vector, lines: np.ndarray, row: int, c
     scale = 1.0 / rms
     for band in range(lines.shape[1]):
         simd.store(lines, (row, band, column), simd.load(corrected, (band,)) * scale)
-        simd.prefetch(lines, (row, band, column + 3 * LANES))
+        simd.prefetch(lines, (row, band, column + 3 * _RUN))
 
 
-@parallel_kernel
+@PixelKernel
 def run_chain(
-    threads: int,
-    tickets: np.ndarray,
+    row: int,
+    column: int,
+    tiles: Tiles,
     frame: np.ndarray,
-    origin: tuple[int, int],
-    phases: tuple[int, ...],
+    top: int,
+    left: int,
+    phases: np.ndarray,
     references: np.ndarray,
     matrix: np.ndarray,
     full_scale: float,
@@ -70,34 +72,28 @@ def run_chain(
 ) -> None:
     """Fill `lines` and `brightness`, and `peaks` with each pixel's largest raw value.
 
-    `phases` has one entry per column of the mosaic pattern: a tuple's length is a compile-time constant.
+    `phases` has one dimension per column of the mosaic pattern, which makes their number a constant.
     """
-    top, left = origin
-    width = len(phases)
-    rows, tiles, cells = references.shape[:3]
-    height, bands = cells // width, lines.shape[1]
-    for _ in prange(threads):
-        calibrated, corrected = simd.new_tile(cells), simd.new_tile(bands)
-        for row in shared_range(tickets, rows):
-            for tile in range(tiles):
-                column = tile * LANES
-                peak = total = simd.splat(0.0)
-                for line in range(height):
-                    start = (top + row * height + line, left + column * width)
-                    raw = simd.load_interleaved(frame, start, phases)
-                    for phase in range(width):
-                        cell = line * width + phase
-                        signal = raw[phase] - simd.load(references, (row, tile, cell, DARK))
-                        span = simd.load(references, (row, tile, cell, SPAN))
-                        simd.store(calibrated, (cell,), calibrate(signal, span))
-                        peak = simd.maximum(peak, raw[phase])
-                        total += signal
-                correct(matrix, calibrated, corrected)
-                rms = root_mean_square(corrected, bands)
-                rms = simd.if_less(rms, np.inf, rms, 0.0)
-                simd.store(brightness, (row, column), rms)
-                simd.store(peaks, (row, column), peak)
-                rms = simd.if_less(0.0, rms, rms, np.nan)
-                rms = simd.if_less(peak, full_scale, rms, np.nan)
-                rms = simd.if_less(total, min_signal * cells, np.nan, rms)
-                normalise(corrected, rms, lines, row, column)
+    calibrated, corrected, _ = tiles
+    width, cells, bands = phases.ndim, matrix.shape[1], lines.shape[1]
+    height, runs = cells // width, (lines.shape[2] + _RUN - 1) // _RUN
+    first = (row * runs + column // _RUN) * cells * 2 * _RUN + column % _RUN
+    peak = total = simd.splat(0.0)
+    for line in range(height):
+        raw = simd.load_interleaved(frame, (top + row * height + line, left + column * width), phases.shape)
+        for phase in range(width):
+            cell = line * width + phase
+            signal = raw[phase] - simd.load_whole(references, first + cell * 2 * _RUN)
+            span = simd.load_whole(references, first + (cell * 2 + 1) * _RUN)
+            simd.store(calibrated, (cell,), calibrate(signal, span))
+            peak = simd.maximum(peak, raw[phase])
+            total += signal
+    correct(matrix, calibrated, corrected)
+    rms = root_mean_square(corrected, bands)
+    rms = simd.if_less(rms, np.inf, rms, 0.0)
+    simd.store(brightness, (row, column), rms)
+    simd.store(peaks, (row, column), peak)
+    rms = simd.if_less(0.0, rms, rms, np.nan)
+    rms = simd.if_less(peak, full_scale, rms, np.nan)
+    rms = simd.if_less(total, min_signal * cells, np.nan, rms)
+    normalise(corrected, rms, lines, row, column)

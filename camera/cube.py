@@ -1,11 +1,13 @@
 """A normalised hyperspectral cube."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
 
 from ..core.errors import InputError, size_text
+from ..core.gpu import Array, to_host
 from .wavelengths import resampling_matrix, same_bands
 
 
@@ -17,7 +19,7 @@ class Cube:
     neighbouring pixels fill a vector. `brightness` (rows, columns) is the RMS before normalisation.
     """
 
-    lines: np.ndarray
+    held: Array  # The lines where they were made. From a GPU they come back only if `lines` is read.
     brightness: np.ndarray
     wavelengths: np.ndarray | None
     spatial: bool = True  # False for a table of spectra, whose neighbours mean nothing.
@@ -33,13 +35,17 @@ class Cube:
         lines /= np.where(readable, rms, np.nan).astype(np.float32)[:, None]
         return cls(lines, np.where(readable, rms, 0).astype(np.float32), wavelengths, spatial)
 
+    @cached_property
+    def lines(self) -> np.ndarray:
+        return to_host(self.held)
+
     @property
     def shape(self) -> tuple[int, int]:
-        return self.lines.shape[0], self.lines.shape[2]
+        return self.held.shape[0], self.held.shape[2]
 
     @property
     def bands(self) -> int:
-        return self.lines.shape[1]
+        return self.held.shape[1]
 
     @property
     def spectra(self) -> np.ndarray:

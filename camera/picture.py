@@ -3,7 +3,10 @@
 import numpy as np
 from numba import uint64
 
+from ..core import simd
+from ..core.gpu import Array, empty_beside, on_gpu, to_host
 from ..core.parallel import kernel
+from ..core.pixel_kernel import PixelKernel, Tiles
 from .cube import Cube
 from .sensor import Sensor
 
@@ -40,8 +43,21 @@ def _picture(cube: Cube, bands: np.ndarray, tint: np.ndarray) -> np.ndarray:
     lit = sample[sample > 0]
     top = np.partition(lit, rank := lit.size * 9 // 10)[rank] if lit.size else 1
     picture = np.empty((*cube.shape, 3), np.uint8)
-    _paint(cube.lines, cube.brightness, bands, tint * np.float32(0.7 * _LEVELS / top), _GAMMA, picture)
+    lines = cube.held
+    if on_gpu(lines):  # Only these three bands come back.
+        chosen = empty_beside(lines, (cube.shape[0], 3, cube.shape[1]))
+        _copy_bands(cube.shape, lines, *bands.tolist(), chosen)
+        lines, bands = to_host(chosen), np.arange(3)
+    _paint(lines, cube.brightness, bands, tint * np.float32(0.7 * _LEVELS / top), _GAMMA, picture)
     return picture
+
+
+@PixelKernel
+def _copy_bands(
+    row: int, column: int, _: Tiles, lines: Array, red: int, green: int, blue: int, chosen: Array
+) -> None:
+    for channel, band in enumerate((red, green, blue)):
+        simd.store(chosen, (row, channel, column), simd.load(lines, (row, band, column)))
 
 
 @kernel

@@ -12,6 +12,7 @@ import imagecodecs as _imagecodecs
 import numpy as np
 from pydantic import BaseModel
 
+from ..core.choices import Device
 from ..core.errors import InputError, validated
 from ..core.files import check_array_size
 from .calibration import Calibration
@@ -65,6 +66,7 @@ class MapHeader(ArrayHeader):
     model: str  # An attachment's name.
     calibration: CalibrationNames
     display: dict[str, Any]
+    device: Device = Device.CPU
     withheld: str | None = None  # Why the map was computed but not shown.
 
 

@@ -3,7 +3,7 @@ from typing import Annotated
 
 from typer import Argument, Exit, Option
 
-from ..core.choices import Palette
+from ..core.choices import Device, Palette
 from ..core.errors import InputError
 from ..core.progress import showing_progress, tracked
 from . import options
@@ -17,6 +17,7 @@ def classify(
     plain: options.Plain = False,
     merge_blood: options.MergeBlood = False,
     palette: options.Colours = Palette.ACCESSIBLE,
+    device: options.Where = Device.AUTO,
     sensor: options.SensorFile = None,
     white: options.White = None,
     dark: options.Dark = None,
@@ -27,16 +28,20 @@ def classify(
     """Make a tissue map of each frame or cube. A bad file is reported, and the others are still done."""
     from ..camera.images import image_files
     from ..models.batch import classify_files
+    from ..models.compute import compute
     from ..models.mapping import Display, Setup
     from ..models.model import Model
+    from ..models.trial import use_device
 
     files = list(dict.fromkeys(file for path in inputs for file in image_files(path)))
     calibration = options.open_calibration(
         options.open_sensor(sensor, matrix, origin, bit_depth), white, dark
     )
+    setup = Setup(Model.load(model), calibration)
+    use_device(device, setup.model)
     results = classify_files(
         files,
-        Setup(Model.load(model), calibration),
+        setup,
         Display(plain=plain, merge_blood=merge_blood),
         palette,
         out,
@@ -51,6 +56,8 @@ def classify(
                 maps += len(result)
                 notes |= dict.fromkeys(note for summary in result for note in summary.notes)
     if maps:
-        print(f"{out}: {maps} map(s)", *(f"note: {note}" for note in notes), sep="\n")
+        print(
+            f"{out}: {maps} map(s), made on {compute.device}", *(f"note: {note}" for note in notes), sep="\n"
+        )
     if failures:
         raise Exit(2)

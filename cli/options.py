@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
-from ..core.choices import Palette
+from ..core.choices import Device, Palette
 from ..core.errors import InputError
 
 if TYPE_CHECKING:
@@ -29,6 +29,7 @@ BitDepth = Annotated[int | None, Option(help="Bits per raw value.", rich_help_pa
 ModelFile = Annotated[Path, Option("--model", help="An ONNX model made by `cortimap train`.")]
 Plain = Annotated[bool, Option("--plain", help="The paper's result: no smoothing, nothing undecided.")]
 MergeBlood = Annotated[bool, Option("--merge-blood", help="Show vein and artery as one class.")]
+Where = Annotated[Device, Option("--device", help="auto takes a GPU that gives the CPU's results.")]
 Colours = Annotated[Palette, Option("--palette", help="The map's colours.")]
 
 Data = Annotated[list[Path], Argument(help="SLIM Brain files or folders, manifests, or case folders.")]

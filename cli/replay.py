@@ -33,5 +33,9 @@ def replay(
         print(
             f"{comparison.unverifiable} more cannot be checked, because a frame that they rest on was not recorded"
         )
+    if comparison.other_device:
+        print(
+            f"{comparison.other_device} were made on a GPU, and there is none here: a few pixels may differ"
+        )
     if comparison.differing and other is None:
         raise Exit(1)

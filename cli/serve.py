@@ -3,7 +3,7 @@ from typing import Annotated
 
 from typer import Context, Option
 
-from ..core.choices import PixelFormat
+from ..core.choices import Device, PixelFormat
 from . import options
 from .options import CAMERA
 
@@ -34,6 +34,9 @@ def serve(
     idle_minutes: Annotated[
         float | None,
         Option(help="A case waits for confirmation after this long untouched.", show_default="60"),
+    ] = None,
+    device: Annotated[
+        Device | None, Option(help="auto takes a GPU that gives the CPU's results.", show_default="auto")
     ] = None,
     plain: Annotated[
         bool | None, Option("--plain", help="The paper's result: no smoothing, nothing undecided.")

@@ -27,9 +27,8 @@ if "NUMBA_THREADING_LAYER" not in os.environ:
 _one_caller = threading.Lock()
 
 # Numba renews a cached kernel only when the kernel's own file changes, so its name also covers these.
-_TOOLKIT_ID = content_id(
-    *(Path(__file__).with_name(name).read_bytes() for name in ("parallel.py", "simd.py"))
-)
+_TOOLKIT = ("parallel.py", "simd.py", "pixel_kernel.py")
+_TOOLKIT_ID = content_id(*((Path(__file__).parent / name).read_bytes() for name in _TOOLKIT))
 
 
 def _compile(function: Callable[..., Any], *, parallel: bool) -> Any:

@@ -136,11 +136,15 @@ def load(_typing: Any, array: Any, index: Any) -> Any:
 
 @instruction
 def load_whole(_typing: Any, array: Any, start: Any) -> Any:
-    """Load from a flat float32 array that is known to hold 16 values from `start`."""
+    """Load from a flat array that is known to hold 16 values from `start`."""
 
     def generate(context: Any, builder: Any, _signature: Any, args: Any) -> Any:
         first = builder.gep(context.make_array(array)(context, builder, args[0]).data, [args[1]])
-        return builder.load(builder.bitcast(first, _FLOATS.as_pointer()), align=1)
+        values = builder.load(
+            builder.bitcast(first, ir.VectorType(context.get_data_type(array.dtype), LANES).as_pointer()),
+            align=1,
+        )
+        return values if array.dtype == types.float32 else builder.uitofp(values, _FLOATS)
 
     return vector_type(array, types.intp), generate
 
@@ -309,6 +313,7 @@ def exp(x: Vector) -> Vector:
 
 
 _GROUP = 5  # Five sums fill AVX2's registers and hide the latency of its multiply-adds.
+PADDING = _GROUP  # Vectors that a packed matrix may write beyond its outputs.
 
 
 def pack_matrix(matrix: np.ndarray) -> np.ndarray:
@@ -320,7 +325,7 @@ def pack_matrix(matrix: np.ndarray) -> np.ndarray:
 @kernel
 def new_tile(vectors: int) -> np.ndarray:
     """Scratch space for so many vectors, with room for the padding of a packed matrix."""
-    return np.zeros((vectors + _GROUP, LANES), np.float32)
+    return np.zeros((vectors + PADDING, LANES), np.float32)
 
 
 @inlined

@@ -10,6 +10,9 @@ import onnx
 from onnx import compose
 from onnx.helper import make_node
 
+from ..core import simd
+from ..core.gpu import Array
+from ..core.pixel_kernel import PixelKernel, Tiles
 from .engine import Engine
 from .linear import Linear
 from .onnx_file import INPUT, OUTPUT, image_graph
@@ -70,8 +73,17 @@ class Blend:
     def shape(self) -> tuple[int, int]:
         return self.head.shape[0], self.head.shape[1] - 1
 
-    def probabilities(self, lines: np.ndarray) -> np.ndarray:
-        result, taught = self.base.probabilities(lines), self.head.probabilities(lines)
-        result *= taught[:, -1:]
-        result += taught[:, :-1]
+    def probabilities(self, lines: Array) -> Array:
+        result = self.base.probabilities(lines)
+        _join(lines.shape, self.head.probabilities(lines), result)
         return result
+
+
+@PixelKernel
+def _join(row: int, column: int, _: Tiles, taught: Array, result: Array) -> None:
+    untaught = simd.load(taught, (row, result.shape[1], column))
+    for label in range(result.shape[1]):
+        here = (row, label, column)
+        simd.store(
+            result, here, simd.multiply_add(simd.load(result, here), untaught, simd.load(taught, here))
+        )

@@ -1,24 +1,38 @@
 """Local means of (rows, channels, columns) arrays in which some pixels do not count."""
 
+from functools import cache
+
 import numpy as np
 from numba import prange
 
 from ..core import simd
+from ..core.gpu import Array, empty_beside, on_gpu, to_host
 from ..core.parallel import inlined, parallel_kernel, shared_range
 from ..core.simd import LANES
+from . import gpu_kernels
 
 _STRIP = 16  # Rows that a thread takes at a time.
 
 
-def local_mean(values: np.ndarray, weights: np.ndarray, sigma: float) -> np.ndarray:
+@cache
+def _taps(sigma: float) -> np.ndarray:
+    reach = int(2.4 * sigma + 0.5)
+    return np.exp(-0.5 * (np.arange(-reach, reach + 1) / sigma) ** 2).astype(np.float32)
+
+
+def local_mean(values: Array, weights: Array, sigma: float) -> Array:
     """The Gaussian mean under float32 `weights` (rows, columns). NaN where no weight is in reach.
 
     A pixel of weight 0 may hold NaN.
     """
-    reach = int(2.4 * sigma + 0.5)
-    taps = np.exp(-0.5 * (np.arange(-reach, reach + 1) / sigma) ** 2).astype(np.float32)
-    result = np.empty_like(values)
-    _local_mean(values, weights, taps, result)
+    rows, channels, columns = values.shape
+    result = empty_beside(values, values.shape)
+    if on_gpu(values):
+        sums = empty_beside(values, (rows, channels + 1, columns))
+        gpu_kernels.blur_along(values.shape, values, weights, _taps(sigma), sums)
+        gpu_kernels.blur_down(values.shape, sums, _taps(sigma), result)
+    else:
+        _local_mean(values, weights, _taps(sigma), result)
     return result
 
 
@@ -96,15 +110,18 @@ def _local_mean(
 BLOCK_SIDE = 4
 
 
-def block_means(values: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The weighted mean of each 4×4 block, and its total weight."""
-    rows, columns = -(-np.array(weights.shape) // BLOCK_SIDE)
+def block_means(values: Array, weights: Array) -> tuple[np.ndarray, np.ndarray]:
+    """The weighted mean of each 4×4 block, and its total weight. They are few, and come to the host."""
+    rows, columns = (-(-size // BLOCK_SIDE) for size in weights.shape)
     means, totals = (
-        np.empty((rows, values.shape[1], columns), np.float32),
-        np.empty((rows, columns), np.float32),
+        empty_beside(values, (rows, values.shape[1], columns)),
+        empty_beside(values, (rows, columns)),
     )
-    _block_means(values, weights, means, totals)
-    return means, totals
+    if on_gpu(values):
+        gpu_kernels.block_means(totals.shape, values, weights, BLOCK_SIDE, means, totals)
+    else:
+        _block_means(values, weights, means, totals)
+    return to_host(means), to_host(totals)
 
 
 @parallel_kernel

@@ -3,15 +3,14 @@
 from typing import NamedTuple
 
 import numpy as np
-from numba import prange
 
 from ..core import simd
-from ..core.parallel import parallel_kernel, shared_range
-from ..core.simd import LANES
+from ..core.gpu import Array, empty_beside, to_host
+from ..core.pixel_kernel import PixelKernel, Tiles
 from ..core.tissue import NO_READING, UNDECIDED
 
 MIN_CONFIDENCE = 0.4
-UNFAMILIAR, UNLIKE_HEALTHY = 2, 1  # Values of `doubts`.
+_UNUSED = np.zeros((1, 1), np.float32)
 
 
 class HealthyRule(NamedTuple):
@@ -22,68 +21,66 @@ class HealthyRule(NamedTuple):
     shown_from: float = 0.0
 
 
-def decide(
-    probabilities: np.ndarray,
-    labels: np.ndarray,
-    doubts: np.ndarray | None = None,
-    rule: HealthyRule | None = None,
-) -> np.ndarray:
+class Doubts(NamedTuple):
+    """The planes are (rows, columns) of 1 or 0."""
+
+    familiar: Array
+    rule: HealthyRule
+    may_be_healthy: Array
+
+
+def decide(probabilities: Array, labels: np.ndarray, doubts: Doubts | None = None) -> np.ndarray:
     """uint8 (4, rows, columns): the label, the two likeliest tissues, and the first one's probability × 255.
 
     Without `doubts` nothing is undecided. An unfamiliar pixel has no likeliest tissues. Ties go to the
     lower label.
     """
     rows, _, columns = probabilities.shape
-    planes = np.empty((4, rows, columns), np.uint8)
-    minimum = 0.0 if doubts is None else MIN_CONFIDENCE
-    doubts = np.zeros((rows, columns), np.uint8) if doubts is None else doubts
-    _decide(probabilities, labels, doubts, minimum, *(rule or HealthyRule()), planes)
-    return planes
+    planes = empty_beside(probabilities, (4, rows, columns), np.uint8)
+    familiar, rule, may_be_healthy = doubts or Doubts(_UNUSED, HealthyRule(), _UNUSED)
+    _decide(
+        (rows, columns), probabilities, labels, doubts is not None, familiar, *rule, may_be_healthy, planes
+    )
+    return to_host(planes)
 
 
-@parallel_kernel
+@PixelKernel
 def _decide(
-    threads: int,
-    tickets: np.ndarray,
-    probabilities: np.ndarray,
-    labels: np.ndarray,
-    doubts: np.ndarray,
-    min_confidence: float,
+    row: int,
+    column: int,
+    _: Tiles,
+    probabilities: Array,
+    labels: Array,
+    doubting: bool,
+    familiar: Array,
     healthy: int,
     tumour: int,
     healthy_from: float,
-    planes: np.ndarray,
+    may_be_healthy: Array,
+    planes: Array,
 ) -> None:
-    rows, classes, columns = probabilities.shape
-    for _ in prange(threads):
-        for row in shared_range(tickets, rows):
-            for column in range(0, columns, LANES):
-                best = runner_up = simd.splat(-1.0)
-                first = second = simd.splat(NO_READING)  # NaN never beats it.
-                for channel in range(classes):
-                    value, label = simd.load(probabilities, (row, channel, column)), labels[channel]
-                    second = simd.if_less(best, value, first, simd.if_less(runner_up, value, label, second))
-                    runner_up = simd.if_less(best, value, best, simd.maximum(value, runner_up))
-                    first = simd.if_less(best, value, label, first)
-                    best = simd.maximum(value, best)
-                shown, doubt = (
-                    simd.if_less(best, min_confidence, UNDECIDED, first),
-                    simd.load(doubts, (row, column)),
-                )
-                if healthy >= 0:
-                    rival = (
-                        simd.load(probabilities, (row, tumour, column)) if tumour >= 0 else simd.splat(0.0)
-                    )
-                    share = simd.if_less(doubt, UNLIKE_HEALTHY, best / (best + rival), -1.0)
-                    # Negative where the pixel is healthy by probability, but not by the rule.
-                    offset = first - labels[healthy]
-                    margin = simd.if_less(offset * offset, 0.5, share - healthy_from, 0.0)
-                    shown = simd.if_less(margin, 0.0, UNDECIDED, shown)
-                    if tumour >= 0:
-                        second = simd.if_less(margin, 0.0, labels[tumour], second)
-                shown = simd.if_less(doubt, UNFAMILIAR, shown, UNDECIDED)
-                simd.store(planes, (0, row, column), simd.if_less(best, 0.0, NO_READING, shown))
-                simd.store(planes, (1, row, column), simd.if_less(doubt, UNFAMILIAR, first, 0.0))
-                simd.store(planes, (2, row, column), simd.if_less(doubt, UNFAMILIAR, second, 0.0))
-                confidence = simd.minimum(simd.maximum(best, 0.0), 1.0) * 255.0 + 0.5
-                simd.store(planes, (3, row, column), simd.if_less(doubt, UNFAMILIAR, confidence, 0.0))
+    best = runner_up = simd.splat(-1.0)
+    first = second = simd.splat(NO_READING)  # NaN never beats it.
+    for channel in range(len(labels)):
+        value, label = simd.load(probabilities, (row, channel, column)), labels[channel]
+        second = simd.if_less(best, value, first, simd.if_less(runner_up, value, label, second))
+        runner_up = simd.if_less(best, value, best, simd.maximum(value, runner_up))
+        first = simd.if_less(best, value, label, first)
+        best = simd.maximum(value, best)
+    shown, known = first, simd.splat(1.0)
+    if doubting:
+        known = simd.load(familiar, (row, column))
+        shown = simd.if_less(best * known, MIN_CONFIDENCE, UNDECIDED, first)
+    if healthy >= 0:
+        rival = simd.load(probabilities, (row, tumour, column)) if tumour >= 0 else simd.splat(0.0)
+        share = simd.if_less(0.0, simd.load(may_be_healthy, (row, column)), best / (best + rival), -1.0)
+        # Negative where the pixel is healthy by probability, but not by the rule.
+        offset = first - labels[healthy]
+        margin = simd.if_less(offset * offset, 0.5, share - healthy_from, 0.0)
+        shown = simd.if_less(margin, 0.0, UNDECIDED, shown)
+        if tumour >= 0:
+            second = simd.if_less(margin, 0.0, labels[tumour], second)
+    simd.store(planes, (0, row, column), simd.if_less(best, 0.0, NO_READING, shown))
+    simd.store(planes, (1, row, column), first * known)
+    simd.store(planes, (2, row, column), second * known)
+    simd.store(planes, (3, row, column), (simd.minimum(simd.maximum(best, 0.0), 1.0) * 255.0 + 0.5) * known)

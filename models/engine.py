@@ -2,7 +2,7 @@
 
 from typing import Protocol
 
-import numpy as np
+from ..core.gpu import Array
 
 
 class Engine(Protocol):
@@ -16,6 +16,6 @@ class Engine(Protocol):
         """Bands in, classes out."""
         ...
 
-    def probabilities(self, lines: np.ndarray) -> np.ndarray:
-        """(rows, bands, columns) to (rows, classes, columns), in float32. NaN pixels stay NaN."""
+    def probabilities(self, lines: Array) -> Array:
+        """(rows, bands, columns) to (rows, classes, columns), in float32. NaN pixels stay NaN, and a GPU's stay there."""
         ...

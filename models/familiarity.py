@@ -1,11 +1,12 @@
 """How unlike every trained tissue a pixel is: drapes, gauze and instruments get no class."""
 
+from functools import lru_cache
+
 import numpy as np
-from numba import prange
 
 from ..core import simd
-from ..core.parallel import parallel_kernel, shared_range
-from ..core.simd import LANES
+from ..core.gpu import Array, empty_beside
+from ..core.pixel_kernel import PixelKernel, Tiles
 from .rules import Familiarity
 
 _AXES = 10
@@ -27,10 +28,16 @@ def describe(covariance: np.ndarray, centres: np.ndarray) -> Familiarity:
     )
 
 
-def distances(lines: np.ndarray, rule: Familiarity) -> np.ndarray:
-    """(rows, columns) squared Mahalanobis distances to the nearest centre; NaN where there is no reading.
+def distances(lines: Array, rule: Familiarity) -> Array:
+    """(rows, columns) squared Mahalanobis distances to the nearest centre; NaN where there is no reading."""
+    result, size = empty_beside(lines, (lines.shape[0], lines.shape[2])), len(rule.axes) + len(rule.centres)
+    _distances(lines.shape, lines, *_folded(rule), result, tile=max(lines.shape[1], size))
+    return result
 
-    The covariance has a few main axes and one spread for all other directions, so that a pixel costs one
+
+@lru_cache(8)
+def _folded(rule: Familiarity) -> tuple[np.ndarray, np.ndarray, int, np.ndarray, float]:
+    """The covariance has a few main axes and one spread for all other directions, so that a pixel costs one
     small matrix product: with d = x − centre, the distance is |d|² / other² − Σ (shrink × axis · d)².
     """
     centres = np.array(rule.centres)
@@ -39,42 +46,36 @@ def distances(lines: np.ndarray, rule: Familiarity) -> np.ndarray:
     other = rule.other_spread**-2
     axes = np.array(rule.axes) * np.sqrt(np.maximum(other - np.array(rule.spreads) ** -2.0, 0))[:, None]
     pulls = other * centres - centres @ axes.T @ axes
-    result = np.empty((lines.shape[0], lines.shape[2]), np.float32)
-    _distances(
-        lines,
+    offsets = np.sum(pulls * centres, axis=1).astype(np.float32)
+    return (
         middle.astype(np.float32),
         simd.pack_matrix(np.vstack([axes, -2 * pulls])),
         len(axes),
-        np.sum(pulls * centres, axis=1).astype(np.float32),
+        offsets,
         other,
-        result,
     )
-    return result
 
 
-@parallel_kernel
+@PixelKernel
 def _distances(
-    threads: int,
-    tickets: np.ndarray,
-    lines: np.ndarray,
-    middle: np.ndarray,
-    matrix: np.ndarray,
+    row: int,
+    column: int,
+    tiles: Tiles,
+    lines: Array,
+    middle: Array,
+    matrix: Array,
     axes: int,
-    offsets: np.ndarray,
+    offsets: Array,
     other: float,
-    result: np.ndarray,
+    result: Array,
 ) -> None:
-    rows, bands, columns = lines.shape
-    for _ in prange(threads):
-        spectra, products = simd.new_tile(bands), simd.new_tile(axes + len(offsets))
-        for row in shared_range(tickets, rows):
-            for column in range(0, columns, LANES):
-                simd.load_tile(lines, row, column, spectra)
-                for band in range(bands):
-                    simd.store(spectra, (band,), simd.load(spectra, (band,)) - middle[band])
-                simd.matrix_product(matrix, spectra, products)
-                nearest = simd.splat(np.inf)
-                for centre in range(len(offsets)):
-                    nearest = simd.minimum(nearest, simd.load(products, (axes + centre,)) + offsets[centre])
-                shared = simd.sum_of_squares(spectra, bands) * other - simd.sum_of_squares(products, axes)
-                simd.store(result, (row, column), nearest + shared)
+    spectra, products, _ = tiles
+    simd.load_tile(lines, row, column, spectra)
+    for band in range(len(middle)):
+        simd.store(spectra, (band,), simd.load(spectra, (band,)) - middle[band])
+    simd.matrix_product(matrix, spectra, products)
+    nearest = simd.splat(np.inf)
+    for centre in range(len(offsets)):
+        nearest = simd.minimum(nearest, simd.load(products, (axes + centre,)) + offsets[centre])
+    shared = simd.sum_of_squares(spectra, len(middle)) * other - simd.sum_of_squares(products, axes)
+    simd.store(result, (row, column), nearest + shared)

@@ -8,6 +8,10 @@ import numpy as np
 import onnx
 from onnx.helper import make_node
 
+from ..core import simd
+from ..core.gpu import Array, empty_beside, on_gpu
+from ..core.pixel_kernel import PixelKernel, Tiles
+from . import gpu_kernels
 from .forest_kernel import add_votes
 from .forest_layout import Grove, Tree, fits_one_grove, join, plant
 from .onnx_file import INPUT, OUTPUT, constants_of, image_graph
@@ -121,10 +125,20 @@ class Forest:
             return None
         return cls(plant(trees, _bands(graph)), (_bands(graph), trees[0].shares.shape[1]))
 
-    def probabilities(self, lines: np.ndarray) -> np.ndarray:
-        votes = np.zeros((lines.shape[0], self.shape[1], lines.shape[2]), np.float32)
+    def probabilities(self, lines: Array) -> Array:
+        shape = lines.shape[0], self.shape[1], lines.shape[2]
+        votes = empty_beside(lines, shape) if on_gpu(lines) else np.zeros(shape, np.float32)
         for grove in self.groves:
-            add_votes(grove, lines, votes)
-        trees = np.float32(sum(len(grove.roots) for grove in self.groves))
-        votes /= np.where(np.isnan(lines[:, :1]), np.float32(np.nan), trees)
+            if on_gpu(lines):
+                gpu_kernels.add_votes(shape, lines, *grove[:4], grove is self.groves[0], votes, tile=shape[1])
+            else:
+                add_votes(grove, lines, votes)
+        _to_shares(shape, lines, sum(len(grove.roots) for grove in self.groves), votes)
         return votes
+
+
+@PixelKernel
+def _to_shares(row: int, column: int, _: Tiles, lines: Array, trees: int, votes: Array) -> None:
+    count = simd.if_less(simd.load(lines, (row, 0, column)), np.inf, trees, np.nan)
+    for label in range(votes.shape[1]):
+        simd.store(votes, (row, label, column), simd.load(votes, (row, label, column)) / count)

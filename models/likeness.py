@@ -6,6 +6,7 @@ When no tumour has been taught, this is all that keeps tumour from being shown a
 import cv2
 import numpy as np
 
+from ..core.gpu import Array
 from .blur import BLOCK_SIDE, block_means, local_mean
 from .rules import Likeness
 
@@ -34,10 +35,10 @@ def describe(spectra: np.ndarray, local: np.ndarray, centre: np.ndarray, limit: 
     return Likeness(whitening=matrix.tolist(), centre=centre.tolist(), limit=limit)
 
 
-def distances(lines: np.ndarray, weights: np.ndarray, rule: Likeness) -> np.ndarray:
+def distances(lines: Array, weights: Array, rule: Likeness) -> np.ndarray:
     """(rows, columns) squared distances of the weighted local mean spectrum; NaN far from any weight."""
     local = local_mean(*block_means(lines, weights), _SIGMA_BLOCKS)
     local -= np.array(rule.centre, np.float32)[:, None]
     whitened = np.array(rule.whitening, np.float32) @ local
     coarse = np.einsum("rbc,rbc->rc", whitened, whitened)
-    return cv2.resize(coarse, None, fx=BLOCK_SIDE, fy=BLOCK_SIDE)[: len(weights), : weights.shape[1]]
+    return cv2.resize(coarse, None, fx=BLOCK_SIDE, fy=BLOCK_SIDE)[: weights.shape[0], : weights.shape[1]]

@@ -10,12 +10,11 @@ from typing import Self
 
 import numpy as np
 import onnx
-from numba import prange
 from onnx.helper import make_node
 
 from ..core import simd
-from ..core.parallel import parallel_kernel, shared_range
-from ..core.simd import LANES
+from ..core.gpu import Array, empty_beside
+from ..core.pixel_kernel import PixelKernel, Tiles
 from .onnx_file import INPUT, OUTPUT, constants_of, image_graph
 
 _NODES = [
@@ -65,41 +64,37 @@ class Linear:
             simd.pack_matrix(self.membership),
         )
 
-    def probabilities(self, lines: np.ndarray) -> np.ndarray:
-        result = np.empty((lines.shape[0], self.shape[1], lines.shape[2]), np.float32)
-        _run_linear(lines, *self._packed, result)
+    def probabilities(self, lines: Array) -> Array:
+        result = empty_beside(lines, (lines.shape[0], self.shape[1], lines.shape[2]))
+        _run_linear(lines.shape, lines, *self._packed, result, tile=max(*self.shape, len(self.biases)))
         return result
 
 
-@parallel_kernel
+@PixelKernel
 def _run_linear(
-    threads: int,
-    tickets: np.ndarray,
-    lines: np.ndarray,
-    weights: np.ndarray,
-    biases: np.ndarray,
-    membership: np.ndarray,
-    result: np.ndarray,
+    row: int,
+    column: int,
+    tiles: Tiles,
+    lines: Array,
+    weights: Array,
+    biases: Array,
+    membership: Array,
+    result: Array,
 ) -> None:
-    rows, bands, columns = lines.shape
-    components, classes = len(biases), result.shape[1]
-    for _ in prange(threads):
-        spectra, scores, sums = simd.new_tile(bands), simd.new_tile(components), simd.new_tile(classes)
-        for row in shared_range(tickets, rows):
-            for column in range(0, columns, LANES):
-                simd.load_tile(lines, row, column, spectra)
-                simd.matrix_product(weights, spectra, scores)
-                best = simd.splat(-np.inf)
-                for component in range(components):
-                    score = simd.load(scores, (component,)) + biases[component]
-                    simd.store(scores, (component,), score)
-                    best = simd.maximum(best, score)
-                total = simd.splat(0.0)
-                for component in range(components):
-                    share = simd.exp(simd.load(scores, (component,)) - best)
-                    simd.store(scores, (component,), share)
-                    total += share
-                simd.matrix_product(membership, scores, sums)
-                scale = 1.0 / total
-                for label in range(classes):
-                    simd.store(result, (row, label, column), simd.load(sums, (label,)) * scale)
+    spectra, scores, sums = tiles
+    simd.load_tile(lines, row, column, spectra)
+    simd.matrix_product(weights, spectra, scores)
+    best = simd.splat(-np.inf)
+    for component in range(len(biases)):
+        score = simd.load(scores, (component,)) + biases[component]
+        simd.store(scores, (component,), score)
+        best = simd.maximum(best, score)
+    total = simd.splat(0.0)
+    for component in range(len(biases)):
+        share = simd.exp(simd.load(scores, (component,)) - best)
+        simd.store(scores, (component,), share)
+        total += share
+    simd.matrix_product(membership, scores, sums)
+    scale = 1.0 / total
+    for label in range(result.shape[1]):
+        simd.store(result, (row, label, column), simd.load(sums, (label,)) * scale)

@@ -1,19 +1,24 @@
 """The one way from a frame or cube to a map. Every interface comes through `map_image`."""
 
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache
+from typing import NamedTuple
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict
 
 from ..camera.calibration import Calibration
 from ..camera.cube import Cube
-from ..core.choices import Palette
+from ..core import gpu
+from ..core.choices import Device, Palette
 from ..core.errors import InputError, naming
+from ..core.gpu import Array
 from ..core.tissue import ARTERIAL, BLOOD, BRAIN_CLASSES, VENOUS, find_label, label_names
 from . import familiarity, likeness
 from .colours import colour_map, stamped
-from .decision import UNFAMILIAR, UNLIKE_HEALTHY, HealthyRule, decide
+from .compute import compute
+from .decision import Doubts, HealthyRule, decide
+from .mixing import mixed, plane_of, product
 from .model import Model
 from .smoothing import Memory, if_still, smooth, steadily_within
 
@@ -68,9 +73,17 @@ class Setup:
 class TissueMap:
     cube: Cube
     classes: dict[int, str]
-    probabilities: np.ndarray  # (rows, classes, columns), in ascending label order.
+    held: Array  # The probabilities, (rows, classes, columns), in ascending label order.
     planes: np.ndarray  # See `decision.decide`.
     memory: Memory | None
+
+    @cached_property
+    def probabilities(self) -> np.ndarray:
+        return gpu.to_host(self.held)
+
+    @property
+    def device(self) -> Device:
+        return Device.CUDA if gpu.on_gpu(self.held) else Device.CPU
 
     @property
     def labels(self) -> np.ndarray:
@@ -91,41 +104,82 @@ def map_image(
     setup: Setup, image: np.ndarray | Cube, display: Display = DEFAULT, memory: Memory | None = None
 ) -> TissueMap:
     """`memory` is the previous frame's, if that came just before, under the same setup and display."""
-    cube = setup.cube_of(image)
-    return finish_map(setup.model, cube, setup.model.engine.probabilities(cube.lines), display, memory)
+    if compute.device == Device.CUDA:
+        try:
+            return map_on(Device.CUDA, setup, image, display, memory)
+        except InputError:
+            raise
+        except Exception as error:
+            compute.hand_over(error)
+    return map_on(Device.CPU, setup, image, display, memory)
+
+
+def map_on(
+    device: Device,
+    setup: Setup,
+    image: np.ndarray | Cube,
+    display: Display = DEFAULT,
+    memory: Memory | None = None,
+) -> TissueMap:
+    """Memory from another device is dropped."""
+    place = gpu.to_gpu if device == Device.CUDA else gpu.to_host
+    cube = setup.cube_of(image if isinstance(image, Cube) else place(image))
+    cube = replace(cube, held=place(cube.held))
+    memory = memory if memory and gpu.on_gpu(memory.own) == gpu.on_gpu(cube.held) else None
+    return finish_map(setup.model, cube, setup.model.engine.probabilities(cube.held), display, memory)
 
 
 def finish_map(
-    model: Model, cube: Cube, probabilities: np.ndarray, display: Display, memory: Memory | None = None
+    model: Model, cube: Cube, probabilities: Array, display: Display, memory: Memory | None = None
 ) -> TissueMap:
     """The steps after the graph, for callers that make several maps from one run of a slow one."""
-    classes, rules = dict(sorted(model.card.classes.items())), model.card.rules
-    if display.merge_blood:
-        classes, probabilities = _merge_blood(classes, probabilities)
-    labels = np.array(list(classes), np.uint8)
+    rules = model.card.rules
+    layout = _layout(tuple(sorted(model.card.classes.items())), display.merge_blood, rules.healthy_from)
+    if layout.merging is not None:
+        probabilities = mixed(probabilities, layout.merging)
     if display.plain:
-        return TissueMap(cube, classes, probabilities, decide(probabilities, labels), None)
+        return TissueMap(cube, layout.classes, probabilities, decide(probabilities, layout.labels), None)
 
-    usable, doubts, memory = cube.readable, np.zeros(cube.shape, np.uint8), if_still(memory, cube.brightness)
+    memory = if_still(memory, cube.brightness)
     if rules.familiarity:
         usable = steadily_within(
-            familiarity.distances(cube.lines, rules.familiarity), rules.familiarity.limit, memory
+            familiarity.distances(cube.held, rules.familiarity), rules.familiarity.limit, memory
         )
-        doubts = np.uint8(UNFAMILIAR) * ~usable
+    else:
+        usable = steadily_within(plane_of(probabilities, layout.thin), np.inf, None)  # Whatever is not NaN.
     if cube.spatial:
-        thin = np.array(
-            [channel for channel in channels(classes, "venous", "arterial", "blood") if channel >= 0],
-            np.int64,
-        )
-        probabilities, memory = smooth(probabilities, usable, cube.brightness, thin, memory)
-    rule = healthy_rule(classes, rules.healthy_from)
+        probabilities, memory = smooth(probabilities, usable, cube.brightness, layout.thin, memory)
+    may_be_healthy = usable
     if rules.likeness:
-        cortex = np.where(
-            usable, probabilities[:, rule.healthy] + probabilities[:, rule.tumour], np.float32(0)
+        distances = likeness.distances(
+            cube.held, product(plane_of(probabilities, layout.cortex), usable), rules.likeness
         )
-        alike = likeness.distances(cube.lines, cortex, rules.likeness) <= rules.likeness.limit
-        doubts = np.maximum(doubts, np.uint8(UNLIKE_HEALTHY) * ~alike)
-    return TissueMap(cube, classes, probabilities, decide(probabilities, labels, doubts, rule), memory)
+        may_be_healthy = (distances <= rules.likeness.limit).astype(np.float32)
+    planes = decide(probabilities, layout.labels, Doubts(usable, layout.rule, may_be_healthy))
+    return TissueMap(cube, layout.classes, probabilities, planes, memory)
+
+
+class _Layout(NamedTuple):
+    """What the channels of a map mean. `thin` and `cortex` are 1 for their channels, else 0."""
+
+    classes: dict[int, str]
+    merging: np.ndarray | None  # From the model's channels.
+    labels: np.ndarray
+    thin: np.ndarray
+    cortex: np.ndarray
+    rule: HealthyRule
+
+
+@lru_cache(16)
+def _layout(table: tuple[tuple[int, str], ...], merge_blood: bool, healthy_from: float | None) -> _Layout:
+    classes, merging = _merge_blood(dict(table)) if merge_blood else (dict(table), None)
+    thin, cortex = (
+        np.isin(np.arange(len(classes)), channels(classes, *names)).astype(np.float32)
+        for names in (("venous", "arterial", "blood"), ("healthy", "tumour"))
+    )
+    return _Layout(
+        classes, merging, np.array(list(classes), np.uint8), thin, cortex, healthy_rule(classes, healthy_from)
+    )
 
 
 def channels(classes: dict[int, str], *names: str) -> list[int]:
@@ -142,10 +196,10 @@ def healthy_rule(classes: dict[int, str], shown_from: float | None) -> HealthyRu
     return HealthyRule(healthy, tumour, np.inf if shown_from is None else shown_from)
 
 
-def _merge_blood(classes: dict[int, str], probabilities: np.ndarray) -> tuple[dict[int, str], np.ndarray]:
+def _merge_blood(classes: dict[int, str]) -> tuple[dict[int, str], np.ndarray | None]:
     vessels = [label for label in (VENOUS, ARTERIAL, BLOOD) if classes.get(label) == BRAIN_CLASSES[label]]
     if not vessels or not classes.items() <= BRAIN_CLASSES.items():
-        return classes, probabilities
+        return classes, None
     merged = {label: name for label, name in classes.items() if label not in vessels} | {BLOOD: "blood"}
     membership = [[(BLOOD if old in vessels else old) == new for old in classes] for new in merged]
-    return merged, np.array(membership, np.float32) @ probabilities
+    return merged, np.array(membership, np.float32)

@@ -12,11 +12,13 @@ import numpy as np
 from ..camera.frame import Origin
 from ..camera.recording import Recording
 from ..camera.recording_format import CalibrationNames, MapHeader
+from ..core.choices import Device
 from ..core.errors import InputError, reading, validated
 from ..core.files import content_id, write_json, write_whole
 from ..core.tissue import label_names
 from .colours import colour_map, png_bytes, stamped
-from .mapping import Display, Setup, TissueMap, map_image
+from .compute import compute
+from .mapping import Display, Setup, TissueMap, map_on
 from .model import Model
 
 
@@ -40,7 +42,7 @@ class Recomputed(NamedTuple):
 
 
 def recompute(recording: Recording, model: Model | None = None) -> Iterator[Recomputed]:
-    """Each recorded map, again: under its own model, or under `model`."""
+    """Each recorded map, again: under its own model or under `model`, and on its own device if that is here."""
     original = lru_cache(2)(lambda name: recorded_model(recording, name))
 
     @lru_cache(2)
@@ -52,7 +54,7 @@ def recompute(recording: Recording, model: Model | None = None) -> Iterator[Reco
         frame_place = recording.place_of(header.frame)
         return header, labels, None if frame_place is None else recording.frame(frame_place)[1]
 
-    last_frame, memory = None, None
+    last_frame, memory, tried_gpu = None, None, False
     with ThreadPoolExecutor(1) as reader:  # One frame ahead.
         coming = reader.submit(read, 0) if recording.map_count else None
         for place in range(recording.map_count):
@@ -62,7 +64,11 @@ def recompute(recording: Recording, model: Model | None = None) -> Iterator[Reco
             result = None
             if pixels is not None and header.previous in (None, last_frame):
                 display = validated(Display, header.display)
-                result = map_image(
+                if header.device == Device.CUDA and not tried_gpu:
+                    compute.choose(Device.AUTO)
+                    tried_gpu = True
+                result = map_on(
+                    compute.device if header.device == Device.CUDA else Device.CPU,
                     setup(header.model, header.calibration),
                     pixels,
                     display,
@@ -76,7 +82,7 @@ class Comparison:
     """How the recomputed maps differ from the recorded ones. Its memory hardly grows with their number."""
 
     def __init__(self) -> None:
-        self.frames = self.unverifiable = self.pixels = 0
+        self.frames = self.unverifiable = self.other_device = self.pixels = 0
         self.differing: list[tuple[int, int]] = []  # Frame number and pixels.
         self.changes: Counter[str] = Counter()
         self.where: np.ndarray | None = None  # Per pixel, in how many frames it differs.
@@ -88,6 +94,7 @@ class Comparison:
             self.unverifiable += 1
             return
         self.frames += 1
+        self.other_device += item.map.device != item.header.device
         self.pixels += item.recorded.size
         differs = item.map.labels != item.recorded
         if not (count := int(np.count_nonzero(differs))):
@@ -110,6 +117,7 @@ class Comparison:
             "frames": self.frames,
             "frames_differing": len(self.differing),
             "frames_unverifiable": self.unverifiable,
+            "frames_on_another_device": self.other_device,
             "pixels_differing": pixels,
             "share_differing": pixels / max(self.pixels, 1),
             "changes": dict(self.changes.most_common()),

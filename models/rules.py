@@ -16,6 +16,10 @@ class Familiarity(BaseModel):
     centres: list[Spectrum] = Field(min_length=1)
     limit: FiniteFloat
 
+    def __hash__(self) -> int:
+        """Cheap, for the cache of its folded form. Equality still compares everything."""
+        return hash((self.other_spread, len(self.centres)))
+
     @model_validator(mode="after")
     def _check_axes(self) -> Self:
         if len(self.spreads) != len(self.axes):

@@ -1,89 +1,147 @@
 """Any other graph, through ONNX Runtime."""
 
+import math
+from functools import cached_property
 from typing import Any
 
 import numpy as np
-from numba import prange
+import onnx
 
-from ..core.parallel import parallel_kernel, shared_range, thread_count
+from ..core import gpu, simd
+from ..core.gpu import Array
+from ..core.parallel import inlined, thread_count
+from ..core.pixel_kernel import PixelKernel, Tiles
 from .onnx_file import INPUT, OUTPUT
 
+CPU, CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
 FILL_REACH = 4  # Pixels. No network of ours looks further.
 _FILL_NEIGHBOURS = 8
 _STRIP_VALUES = 2**27  # 512 MB of layers at a time.
 
 
-def open_session(content: bytes, *, threads: int | None = None) -> Any:
+def open_session(content: bytes, *, threads: int | None = None, provider: str = CPU) -> Any:
     import onnxruntime
 
     options = onnxruntime.SessionOptions()
     options.log_severity_level = 4
     options.intra_op_num_threads = threads or thread_count()
     options.add_session_config_entry("session.force_spinning_stop", "1")  # Spin within a run, never between.
-    return onnxruntime.InferenceSession(content, options, providers=["CPUExecutionProvider"])
+    if provider == CUDA:
+        onnxruntime.preload_dlls()  # Those that pip installed are not on the loader's path.
+    session = onnxruntime.InferenceSession(content, options, providers=[provider], enable_fallback=False)
+    if (found := session.get_providers()[0]) != provider:  # It falls back with only a line in its log.
+        raise RuntimeError(f"ONNX Runtime could not start {provider}, and chose {found}")
+    return session
+
+
+def half_precision(content: bytes) -> bytes:
+    """The layers up to the first convolution keep 32 bits: tissues differ in a spectrum's third digit."""
+    from onnxruntime.transformers.float16 import convert_float_to_float16
+    from onnxruntime.transformers.onnx_model import OnnxModel
+
+    model = onnx.load_model_from_string(content)
+    convolved, exact = set(), []
+    for number, node in enumerate(model.graph.node):
+        node.name = f"node_{number}"
+        later = not convolved.isdisjoint(node.input)
+        if later or node.op_type == "Conv":
+            convolved.update(node.output)
+        if not later or node.op_type in ("Exp", "ReduceSum", "Div", "Softmax"):
+            exact.append(node.name)
+    halved = OnnxModel(convert_float_to_float16(model, keep_io_types=True, node_block_list=exact))
+    halved.topological_sort()
+    return halved.model.SerializeToString()
 
 
 class Runtime:
     """`context` is how far the graph looks and `width` its values per pixel; if known, it runs in strips."""
 
+    name = "ONNX Runtime"
+
     def __init__(self, content: bytes, *, context: int | None, width: int) -> None:
-        self._session = open_session(content)
+        self._content, self._session = content, open_session(content)
         self._context, self._width = context, width
-        self.name = f"ONNX Runtime ({self._session.get_providers()[0]})"
         self.shape = self._session.get_inputs()[0].shape[1], self._session.get_outputs()[0].shape[1]
 
-    def probabilities(self, lines: np.ndarray) -> np.ndarray:
+    def probabilities(self, lines: Array) -> Array:
         rows, bands, columns = lines.shape
-        readable = ~np.isnan(lines[:, 0])
-        planes = np.empty((1, bands, rows, columns), np.float32)
-        _fill_planes(lines, readable, planes[0])
-        result = np.empty((rows, self.shape[1], columns), np.float32)
-        margin = self._context or 0
+        planes = gpu.empty_beside(lines, (bands, rows, columns))
+        _fill_planes(lines.shape, lines, planes)
+        output = self._run_on_gpu(planes) if gpu.on_gpu(lines) else self._run_in_strips(planes, lines)
+        result = gpu.empty_beside(lines, (rows, self.shape[1], columns))
+        _masked_lines(lines.shape, output, lines, result)
+        return result
+
+    def _run_in_strips(self, planes: np.ndarray, lines: np.ndarray) -> np.ndarray:
+        """Strips bound the memory, and columns without a reading are left out."""
+        _, rows, columns = planes.shape
+        output, margin = np.empty((self.shape[1], rows, columns), np.float32), self._context or 0
         step = (
             rows if self._context is None else max(4 * margin + 1, _STRIP_VALUES // (self._width * columns))
         )
         step = -(-rows // -(-rows // step))  # Equal strips.
         for top in range(0, rows, step):
-            used = np.flatnonzero(readable[top : top + step].any(axis=0))
+            used = np.flatnonzero(~np.isnan(lines[top : top + step, 0]).all(axis=0))
             if not used.size:
                 continue
             left, right = (0, columns) if self._context is None else (used[0], used[-1] + 1)
             y, x = max(top - margin, 0), max(left - margin, 0)
-            strip = np.ascontiguousarray(planes[:, :, y : top + step + margin, x : right + margin])
-            output = self._session.run([OUTPUT], {INPUT: strip})[0][0]
-            inner = output[:, top - y : top - y + step, left - x : right - x]
-            result[top : top + step, :, left:right] = inner.swapaxes(0, 1)
-        result.swapaxes(1, 2)[~readable] = np.nan
-        return result
+            strip = np.ascontiguousarray(planes[None, :, y : top + step + margin, x : right + margin])
+            found = self._session.run([OUTPUT], {INPUT: strip})[0][0]
+            output[:, top : top + step, left:right] = found[:, top - y : top - y + step, left - x : right - x]
+        return output
+
+    @cached_property
+    def _gpu_session(self) -> Any:
+        return open_session(half_precision(self._content), provider=CUDA)
+
+    def _run_on_gpu(self, planes: Array) -> Array:
+        """Bound to the arrays where they lie, so that nothing passes through the host."""
+        output = gpu.empty_beside(planes, (self.shape[1], *planes.shape[1:]))
+        binding = self._gpu_session.io_binding()
+        for bind, name, array in ((binding.bind_input, INPUT, planes), (binding.bind_output, OUTPUT, output)):
+            bind(name, *address_of(array))
+        gpu.cuda().synchronize()  # The runtime has a stream of its own.
+        self._gpu_session.run_with_iobinding(binding)
+        binding.synchronize_outputs()
+        return output
 
 
-@parallel_kernel
-def _fill_planes(
-    threads: int, tickets: np.ndarray, lines: np.ndarray, readable: np.ndarray, planes: np.ndarray
-) -> None:
+def address_of(array: Array) -> tuple[str, int, type, tuple[int, ...], int]:
+    return "cuda", 0, np.float32, (1, *array.shape), array.__cuda_array_interface__["data"][0]
+
+
+@PixelKernel
+def _fill_planes(row: int, column: int, _: Tiles, lines: Array, planes: Array) -> None:
     """Copy to (bands, rows, columns). An unreadable pixel gets the mean of the nearest readable ones."""
-    rows, bands, columns = lines.shape
-    for _ in prange(threads):
-        total = np.empty(bands, np.float32)
-        for row in shared_range(tickets, rows):
-            for band in range(bands):
-                for column in range(columns):
-                    planes[band, row, column] = lines[row, band, column]
-            for column in range(columns):
-                if readable[row, column]:
-                    continue
-                total.fill(0)
-                count = 0
-                for ring in range(1, FILL_REACH + 1):
-                    for y in range(max(row - ring, 0), min(row + ring + 1, rows)):
-                        for x in range(
-                            column - ring, column + ring + 1, 1 if abs(y - row) == ring else 2 * ring
-                        ):
-                            if 0 <= x < columns and readable[y, x]:
-                                count += 1
-                                for band in range(bands):
-                                    total[band] += lines[y, band, x]
-                    if count >= _FILL_NEIGHBOURS:
-                        break
-                for band in range(bands):
-                    planes[band, row, column] = total[band] / count if count else 1
+    for band in range(lines.shape[1]):
+        simd.store(planes, (band, row, column), simd.load(lines, (row, band, column)))
+    for x in range(column, min(column + simd.LANES, lines.shape[2])):
+        if math.isnan(lines[row, 0, x]):
+            _fill(lines, row, x, planes)
+
+
+@inlined
+def _fill(lines: Array, row: int, column: int, planes: Array) -> None:
+    (rows, bands, columns), count = lines.shape, 0
+    for ring in range(1, FILL_REACH + 1):
+        for y in range(max(row - ring, 0), min(row + ring + 1, rows)):
+            for x in range(column - ring, column + ring + 1, 1 if abs(y - row) == ring else 2 * ring):
+                if 0 <= x < columns and not math.isnan(lines[y, 0, x]):
+                    for band in range(bands):
+                        planes[band, row, column] = lines[y, band, x] + (
+                            planes[band, row, column] if count else 0
+                        )
+                    count += 1
+        if count >= _FILL_NEIGHBOURS:
+            break
+    for band in range(bands):
+        planes[band, row, column] = planes[band, row, column] / count if count else 1
+
+
+@PixelKernel
+def _masked_lines(row: int, column: int, _: Tiles, planes: Array, lines: Array, result: Array) -> None:
+    reading = simd.load(lines, (row, 0, column))
+    for channel in range(planes.shape[0]):
+        value = simd.load(planes, (channel, row, column))
+        simd.store(result, (row, channel, column), simd.if_less(reading, np.inf, value, np.nan))

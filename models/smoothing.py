@@ -3,11 +3,12 @@
 from dataclasses import dataclass
 
 import numpy as np
-from numba import prange
 
 from ..core import simd
-from ..core.parallel import inlined, parallel_kernel, shared_range
-from ..core.simd import LANES, Vector
+from ..core.gpu import Array, empty_beside
+from ..core.parallel import inlined
+from ..core.pixel_kernel import PixelKernel, Tiles
+from ..core.simd import Vector
 from .blur import local_mean
 
 SIGMA = 3.0  # Pixels.
@@ -23,10 +24,10 @@ _MOVED_SHARE = 0.05  # Of the pixels: with more changed, the whole scene has mov
 class Memory:
     """All that one frame hands to the next. The first two are (rows, classes, columns)."""
 
-    own: np.ndarray  # Each pixel's probabilities, averaged over time.
-    local: np.ndarray  # Their local mean, averaged over time.
+    own: Array  # Each pixel's probabilities, averaged over time.
+    local: Array  # Their local mean, averaged over time.
     brightness: np.ndarray
-    usable: np.ndarray
+    usable: Array
 
 
 def if_still(memory: Memory | None, brightness: np.ndarray) -> Memory | None:
@@ -38,27 +39,41 @@ def if_still(memory: Memory | None, brightness: np.ndarray) -> Memory | None:
     return None if moved else memory
 
 
-def steadily_within(values: np.ndarray, limit: float, memory: Memory | None) -> np.ndarray:
-    """values ≤ limit, but a pixel near the limit stays on the side where it was."""
-    if memory is None:
-        return values <= limit
-    return (values <= limit / _HYSTERESIS) | (memory.usable & (values <= limit * _HYSTERESIS))
+def steadily_within(values: Array, limit: float, memory: Memory | None) -> Array:
+    """1 where values ≤ limit, else 0. But a pixel near the limit stays on the side where it was."""
+    within, margin = empty_beside(values, values.shape), _HYSTERESIS if memory else 1.0
+    _within(values.shape, values, limit / margin, limit * margin, memory.usable if memory else values, within)
+    return within
+
+
+@PixelKernel
+def _within(
+    row: int,
+    column: int,
+    _: Tiles,
+    values: Array,
+    to_enter: float,
+    to_stay: float,
+    before: Array,
+    result: Array,
+) -> None:
+    value = simd.load(values, (row, column))
+    limit = simd.if_less(0.0, simd.load(before, (row, column)), to_stay, to_enter)
+    simd.store(result, (row, column), simd.if_less(limit, value, 0.0, simd.if_less(value, np.inf, 1.0, 0.0)))
 
 
 def smooth(
-    probabilities: np.ndarray,
-    usable: np.ndarray,
-    brightness: np.ndarray,
-    thin: np.ndarray,
-    memory: Memory | None,
-) -> tuple[np.ndarray, Memory]:
-    """Only `usable` pixels lend to their neighbours. `thin` lists the channels of vessels."""
-    own, local = probabilities, local_mean(probabilities, usable.astype(np.float32), SIGMA)
-    if memory is not None and memory.own.shape == probabilities.shape:
-        own = np.empty_like(probabilities)
-        _average(probabilities, brightness, memory.own, memory.local, memory.brightness, own, local)
-    result = np.empty_like(probabilities)
-    _spare_vessels(own, local, thin, result)
+    probabilities: Array, usable: Array, brightness: np.ndarray, thin: np.ndarray, memory: Memory | None
+) -> tuple[Array, Memory]:
+    """Only `usable` pixels lend to their neighbours. `thin` is 1 for the channels of vessels, else 0."""
+    shape = rows, _, columns = probabilities.shape
+    own, local = probabilities, local_mean(probabilities, usable, SIGMA)
+    if memory is not None and memory.own.shape == shape:
+        own = empty_beside(probabilities, shape)
+        _average(shape, probabilities, brightness, memory.own, memory.local, memory.brightness, own, local)
+    vessels, result = empty_beside(own, (rows + 2, columns + 2)), empty_beside(own, shape)
+    _vessel_shares((rows + 2, columns), own, thin, vessels)
+    _spare_vessels(shape, own, local, vessels, result)
     return result, Memory(own, local, brightness, usable)
 
 
@@ -67,82 +82,67 @@ def _gap(a: Vector, b: Vector) -> Vector:
     return simd.maximum(a - b, b - a)
 
 
-@parallel_kernel
+@inlined
+def _towards(newest: Array, past: Array, here: tuple[int, int, int], change: Vector) -> Vector:
+    new, old = simd.load(newest, here), simd.load(past, here)
+    return simd.if_less(change, 1.0, simd.multiply_add(new - old, _NEWEST_WEIGHT, old), new)
+
+
+@PixelKernel
 def _average(
-    threads: int,
-    tickets: np.ndarray,
-    newest: np.ndarray,
-    brightness: np.ndarray,
-    past_own: np.ndarray,
-    past_local: np.ndarray,
-    past_brightness: np.ndarray,
-    own: np.ndarray,
-    local: np.ndarray,
+    row: int,
+    column: int,
+    _: Tiles,
+    newest: Array,
+    brightness: Array,
+    past_own: Array,
+    past_local: Array,
+    past_brightness: Array,
+    own: Array,
+    local: Array,
 ) -> None:
     """Fill `own`, and update `local`. A pixel that changed, or had no reading, forgets its past at once."""
-    rows, classes, columns = newest.shape
-    for _ in prange(threads):
-        for row in shared_range(tickets, rows):
-            for column in range(0, columns, LANES):
-                level = simd.load(brightness, (row, column))
-                change = _gap(level, simd.load(past_brightness, (row, column))) / (
-                    level * _CHANGED_BRIGHTNESS
-                )
-                for label in range(classes):
-                    here = (row, label, column)
-                    shift = _gap(simd.load(local, here), simd.load(past_local, here)) * (
-                        1 / _CHANGED_PROBABILITY
-                    )
-                    change = simd.maximum(change, shift)
-                change = simd.if_less(-1.0, simd.load(past_own, (row, 0, column)), change, np.inf)
-                for label in range(classes):
-                    here = (row, label, column)
-                    for source, past, target in ((newest, past_own, own), (local, past_local, local)):
-                        new, old = simd.load(source, here), simd.load(past, here)
-                        mean = simd.multiply_add(new - old, _NEWEST_WEIGHT, old)
-                        simd.store(target, here, simd.if_less(change, 1.0, mean, new))
+    level = simd.load(brightness, (row, column))
+    change = _gap(level, simd.load(past_brightness, (row, column))) / (level * _CHANGED_BRIGHTNESS)
+    for label in range(newest.shape[1]):
+        here = (row, label, column)
+        shift = _gap(simd.load(local, here), simd.load(past_local, here)) * (1 / _CHANGED_PROBABILITY)
+        change = simd.maximum(change, shift)
+    change = simd.if_less(-1.0, simd.load(past_own, (row, 0, column)), change, np.inf)
+    for label in range(newest.shape[1]):
+        here = (row, label, column)
+        simd.store(own, here, _towards(newest, past_own, here, change))
+        simd.store(local, here, _towards(local, past_local, here, change))
 
 
-@inlined
-def _vessel_share(own: np.ndarray, thin: np.ndarray, row: int, shares: np.ndarray) -> None:
-    """One row's probability of any vessel, after a zero; zeros outside the picture."""
-    for column in range(0, own.shape[2], LANES):
-        total = simd.splat(0.0)
-        if 0 <= row < len(own):
-            for channel in thin:
-                total += simd.load(own, (row, channel, column))
-        simd.store(shares, (column + 1,), simd.maximum(total, 0.0))
+@PixelKernel
+def _vessel_shares(row: int, column: int, _: Tiles, own: Array, thin: Array, shares: Array) -> None:
+    """The probability of any vessel, within a border of zeros. `row` counts that border."""
+    total = simd.splat(0.0)
+    if 0 < row <= own.shape[0]:
+        for label in range(len(thin)):
+            if thin[label]:
+                total += simd.load(own, (row - 1, label, column))
+    simd.store(shares, (row, column + 1), simd.maximum(total, 0.0))
+    if column == 0:
+        shares[row, 0] = shares[row, own.shape[2] + 1] = 0
 
 
-@parallel_kernel
+@PixelKernel
 def _spare_vessels(
-    threads: int,
-    tickets: np.ndarray,
-    own: np.ndarray,
-    local: np.ndarray,
-    thin: np.ndarray,
-    result: np.ndarray,
+    row: int, column: int, _: Tiles, own: Array, local: Array, vessels: Array, result: Array
 ) -> None:
     """The local mean, except where a pixel and two of its neighbours are vessel: a line, not a speck."""
-    rows, classes, columns = own.shape
-    for _ in prange(threads):
-        shares = np.zeros((3, columns + LANES + 2), np.float32)
-        for row in shared_range(tickets, rows):
-            for line in range(3):
-                _vessel_share(own, thin, row + line - 1, shares[line])
-            for column in range(0, columns, LANES):
-                centre = simd.load(shares, (1, column + 1))
-                around = 0.0 - centre
-                for line in range(3):
-                    for step in range(3):
-                        around += simd.load(shares, (line, column + step))
-                evidence = simd.minimum(centre, around * 0.5)
-                # A pixel with no reading keeps its NaN, and one with no usable neighbour its own values.
-                evidence = simd.if_less(-1.0, simd.load(own, (row, 0, column)), evidence, 1.0)
-                evidence = simd.if_less(-1.0, simd.load(local, (row, 0, column)), evidence, 1.0)
-                for label in range(classes):
-                    here = (row, label, column)
-                    kept = simd.if_less(
-                        evidence, _VESSEL_EVIDENCE, simd.load(local, here), simd.load(own, here)
-                    )
-                    simd.store(result, here, kept)
+    centre = simd.load(vessels, (row + 1, column + 1))
+    around = 0.0 - centre
+    for line in range(3):
+        for step in range(3):
+            around += simd.load(vessels, (row + line, column + step))
+    evidence = simd.minimum(centre, around * 0.5)
+    # A pixel with no reading keeps its NaN, and one with no usable neighbour its own values.
+    evidence = simd.if_less(-1.0, simd.load(own, (row, 0, column)), evidence, 1.0)
+    evidence = simd.if_less(-1.0, simd.load(local, (row, 0, column)), evidence, 1.0)
+    for label in range(own.shape[1]):
+        here = (row, label, column)
+        kept = simd.if_less(evidence, _VESSEL_EVIDENCE, simd.load(local, here), simd.load(own, here))
+        simd.store(result, here, kept)

@@ -17,10 +17,12 @@ from ..camera.recorder import LOW_MINUTES, free_bytes
 from ..camera.sources.base import SourceFault
 from ..camera.sources.genicam import cameras_of
 from ..camera.sources.genicam_device import installed_producers
+from ..core.choices import Device
 from ..core.parallel import thread_count
+from ..models.compute import compute
 from ..models.linear import Linear
 from ..models.onnx_file import serialise
-from ..models.runtime import open_session
+from ..models.runtime import CPU, CUDA, open_session
 
 USB_LIMIT = Path("/sys/module/usbcore/parameters/usbfs_memory_mb")
 _MIN_USB_MB = 256
@@ -81,9 +83,20 @@ def check_usb(limit_file: Path = USB_LIMIT) -> Finding:
 
 def check_compute() -> Iterator[Finding]:
     yield Finding("kernels", f"Numba {numba.__version__} on {thread_count()} threads")
-    graph = Linear(np.eye(2), np.zeros(2), np.eye(2)).graph()
-    provider = open_session(serialise(graph, _NoCard())).get_providers()[0]
-    yield Finding("execution provider", f"{provider} (ONNX Runtime {onnxruntime.__version__})")
+    compute.choose(Device.AUTO)
+    missing_extra = compute.reason.partition("; ")[2] if "pip install" in compute.reason else None
+    yield Finding("--device auto", str(compute), missing_extra)
+    content, fix = serialise(Linear(np.eye(2), np.zeros(2), np.eye(2)).graph(), _NoCard()), None
+    try:
+        session = open_session(content, provider=CUDA if compute.device == Device.CUDA else CPU)
+    except Exception as error:
+        session, fix = (
+            open_session(content),
+            f"networks need CUDA 13 and cuDNN 9 for the GPU ({error!r:.200})",
+        )
+    yield Finding(
+        "execution provider", f"{session.get_providers()[0]} (ONNX Runtime {onnxruntime.__version__})", fix
+    )
 
 
 class _NoCard(BaseModel):

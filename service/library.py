@@ -1,22 +1,19 @@
 """The models that the operator can choose among, warmed and timed."""
 
 import logging
-import time
 from collections.abc import Sequence
 from pathlib import Path
 
-import numpy as np
-
-from ..camera.cube import Cube
+from ..core.choices import Device
 from ..core.errors import InputError, reading
 from ..core.files import visible_files, write_whole
-from ..models.mapping import DEFAULT, Setup, map_image
+from ..models.compute import compute
 from ..models.model import Model
+from ..models.trial import gpu_fault, seconds_per_pixel
 from .data_folder import DataFolder
 from .faults import ConflictError, NotFoundError
 
 MAX_MODELS = 50
-_TRIAL_SHAPE = (24, 48)
 
 logger = logging.getLogger(__name__)
 
@@ -27,7 +24,7 @@ class Library:
     def __init__(self, paths: Sequence[Path], data: DataFolder) -> None:
         self._data = data
         self._models: dict[str, Model] = {}
-        self._pixel_seconds: dict[str, float] = {}
+        self._pixel_seconds: dict[str, dict[Device, float]] = {}
         for path in paths:
             if path.stem in self._models:
                 raise InputError(f"{path}: another model is named {path.stem} too")
@@ -59,6 +56,8 @@ class Library:
             raise ConflictError(
                 f"there are {MAX_MODELS} models already; remove some from the data folder and restart"
             )
+        if compute.device == Device.CUDA and (fault := gpu_fault(model)):
+            raise InputError(fault)
         seconds = _trial(model)
         write_whole(self._data.claim() / "models" / f"{name}.onnx", content)
         self._pixel_seconds[model.id], self._models[name] = seconds, model
@@ -67,24 +66,15 @@ class Library:
     def seconds_for(self, model: Model, shape: tuple[int, int]) -> float:
         """A rough forecast of the time for one cube. A taught model is no slower than its base."""
         known = model.id if model.id in self._pixel_seconds else model.card.provenance.base_model
-        return self._pixel_seconds.get(known or "", 0) * shape[0] * shape[1]
+        return self._pixel_seconds.get(known or "", {}).get(compute.device, 0) * shape[0] * shape[1]
 
     def _admit(self, model: Model) -> None:
+        """At the start, when a model that the GPU gets wrong can still move all work to the CPU."""
+        if compute.device == Device.CUDA and (fault := gpu_fault(model)):
+            compute.reject(fault)
         self._pixel_seconds[model.id], self._models[model.name] = _trial(model), model
 
 
-def _trial(model: Model) -> float:
-    """Compile every kernel that the model needs, and return its graph's seconds per pixel."""
-    card, random = model.card, np.random.default_rng(0)
-    means = np.array(list(card.tissues.means.values())) if card.tissues else np.ones((1, card.bands))
-    spectra = random.choice(means, _TRIAL_SHAPE) + random.normal(0, 0.02, (*_TRIAL_SHAPE, card.bands))
-    cube = Cube.from_spectra(spectra, card.wavelengths)
-    with reading(model.name, "ONNX model"):
-        map_image(Setup(model), cube, DEFAULT, map_image(Setup(model), cube).memory)
-    times = []
-    for _ in range(3):
-        start = time.perf_counter()
-        model.engine.probabilities(cube.lines)
-        times.append(time.perf_counter() - start)
-    # A small cube's time is mostly overhead and border.
-    return min(times) / cube.brightness.size / 2
+def _trial(model: Model) -> dict[Device, float]:
+    """On the CPU too, which must be ready to take over."""
+    return {device: seconds_per_pixel(model, device) for device in {Device.CPU, compute.device}}

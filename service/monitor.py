@@ -57,7 +57,7 @@ class _Checks:
         self._station = station
         self._light: tuple[str, LightWatch] | None = None
         self._alarms: set[str] = set()
-        self.quick = [station.navigation.check, self._note_alarms]
+        self.quick = [station.navigation.check, station.follow_device, self._note_alarms]
         self.slow = [self._watch_light, self._watch_idleness, station.pin_references, self._feed_watchdog]
 
     def _watch_light(self) -> None:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from ..camera.frame import Frame, Origin
 from ..camera.recorder import Recorder
 from ..camera.recording_format import CalibrationNames, MapHeader
+from ..core.choices import Device
 from ..core.errors import InputError
 from ..models.mapping import Setup, map_image
 from ..models.replay import attachment_name
@@ -24,6 +25,7 @@ logger = logging.getLogger(__name__)
 class _Previous(NamedTuple):
     frame: Frame
     circumstances: tuple[object, ...]
+    device: Device
     memory: Memory | None
 
 
@@ -78,7 +80,13 @@ class Pipeline:
         ):
             previous = None
         tissue_map = map_image(setup, frame.pixels, view.display, previous.memory if previous else None)
-        self._previous = _Previous(frame, circumstances, tissue_map.memory) if tissue_map.memory else None
+        if previous and previous.device != tissue_map.device:
+            previous = None
+        self._previous = (
+            _Previous(frame, circumstances, tissue_map.device, tissue_map.memory)
+            if tissue_map.memory
+            else None
+        )
         withheld = LIGHT_CHANGED if self.changed_light == calibration.white.id else None
         if recorder:
             header = MapHeader(
@@ -87,6 +95,7 @@ class Pipeline:
                 model=attachment_name(setup.model),
                 calibration=CalibrationNames.of(calibration),
                 display=view.display.model_dump(),
+                device=tissue_map.device,
                 withheld=withheld or ("it was stale" if view.age > stale_s else None),
             )
             recorder.add_map(header, tissue_map.labels, calibration, setup.model.content)

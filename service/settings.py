@@ -10,7 +10,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BaseModel, ConfigDict, Field, IPvAnyNetwork, SecretStr, field_validator, model_validator
 from pydantic_settings import BaseSettings, EnvSettingsSource, NoDecode
 
-from ..core.choices import PixelFormat
+from ..core.choices import Device, PixelFormat
 from ..core.errors import InputError, naming, reading, validated
 from ..core.files import read_limited
 
@@ -36,6 +36,7 @@ class Settings(BaseModel):
     bit_depth: int | None = None
     white: Path | None = None
     dark: Path | None = None
+    device: Device = Device.AUTO
     plain: bool = False
     merge_blood: bool = False
 

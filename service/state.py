@@ -8,6 +8,8 @@ from pydantic import BaseModel, Field
 from ..camera.frame import CameraSettings, Origin
 from ..camera.recorder import LOW_MINUTES, RecordingStatus, free_bytes
 from ..camera.references import Conditions
+from ..core.choices import Device
+from ..models.compute import compute
 from ..models.mapping import Display
 from ..models.rules import TeachingPoint
 from .settings import PAPER_FPS
@@ -55,6 +57,8 @@ class State(BaseModel):
     source: SourceState | None
     has_fallback: bool
     model: ModelState
+    device: Device = Field(description="Where maps are made: cpu or cuda.")
+    device_reason: str
     display: Display
     calibration: CalibrationState
     recording: RecordingStatus | None
@@ -74,7 +78,7 @@ def current_state(station: Station) -> State:
         disk_minutes(station),
         _calibration(station),
     )
-    alarms = [reason if source else None, station.storage_problem, station.navigation.alarm]
+    alarms = [reason if source else None, station.storage_problem, station.navigation.alarm, compute.alarm]
     if recording and recording.problem:
         alarms.append(f"the recording is losing frames: {recording.problem}")
     if minutes < LOW_MINUTES and source:
@@ -100,6 +104,8 @@ def current_state(station: Station) -> State:
             simulated=model.card.provenance.simulated,
             shows_healthy=model.card.rules.healthy_from is not None,
         ),
+        device=compute.device,
+        device_reason=compute.reason,
         display=station.display,
         calibration=calibration,
         recording=recording,

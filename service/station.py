@@ -17,6 +17,7 @@ from ..camera.sources.base import Source
 from ..camera.wavelengths import resampling_matrix
 from ..core.errors import InputError, naming
 from ..core.files import write_whole
+from ..models.compute import compute
 from ..models.mapping import Display, Setup
 from ..models.model import Model
 from ..models.rules import TeachingPoint
@@ -40,7 +41,10 @@ logger = logging.getLogger(__name__)
 class Station:
     def __init__(self, settings: Settings) -> None:
         self.settings, self.data, self.metrics = settings, DataFolder(settings.data), Metrics()
+        compute.choose(settings.device)
         self.library = Library(settings.model, self.data)
+        logger.info("maps are made on %s", compute)
+        self._planned_device = compute.device
         self.model = self.library.models[0]
         self.display = Display(plain=settings.plain, merge_blood=settings.merge_blood)
         self.equipment = Equipment.from_settings(settings)
@@ -147,6 +151,13 @@ class Station:
         if unpinned and frame and frame.origin == Origin.LIVE and frame.settings.exposure_us is not None:
             with self._lock:
                 self.equipment = self.equipment.pinned_to(frame.settings)
+                self._put_into_force()
+
+    def follow_device(self) -> None:
+        """After a hand-over, the model may be too slow for the stream."""
+        if self._planned_device != compute.device:
+            with self._lock:
+                self._planned_device = compute.device
                 self._put_into_force()
 
     def start_recording(self) -> None:

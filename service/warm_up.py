@@ -4,13 +4,16 @@ import contextlib
 
 import numpy as np
 
-from ..camera.calibration import Calibration
 from ..camera.picture import colour_picture
-from ..camera.references import Reference
-from ..camera.sensor import Sensor
+from ..core.choices import Device
 from ..core.errors import InputError
+from ..core.gpu import to_gpu
+from ..models.blend import Blend
 from ..models.blur import block_means
+from ..models.compute import compute
 from ..models.linear import Linear
+from ..models.mixing import plane_of, product
+from ..models.trial import blank_calibration
 from .station import Station
 
 
@@ -21,14 +24,15 @@ def warm_up(station: Station) -> None:
         return
     dtype = calibration.white.pixels.dtype if calibration else np.dtype(np.uint16)
     with contextlib.suppress(InputError):
-        _run_once(sensor.model_copy(update={"area": None, "frame_shape": None, "origin": (0, 0)}), dtype)
-
-
-def _run_once(sensor: Sensor, dtype: np.dtype) -> None:
-    white = np.full(np.multiply(sensor.pattern, 8), sensor.full_scale(dtype) // 2, dtype)
-    cube = Calibration(sensor, Reference(white, "white"), Reference(np.zeros_like(white), "dark")).to_cube(
-        white
-    )
-    colour_picture(cube)
-    block_means(cube.lines, cube.brightness)
-    Linear(np.ones((2, cube.bands)), np.ones(2), np.eye(2)).probabilities(cube.lines)
+        blank = blank_calibration(sensor, dtype)
+        for frame in [
+            blank.white.pixels,
+            *([to_gpu(blank.white.pixels)] if compute.device == Device.CUDA else []),
+        ]:
+            cube = blank.to_cube(frame)
+            colour_picture(cube)
+            # What only teaching needs.
+            head = Linear(np.ones((2, cube.bands)), np.ones(2), np.eye(2))
+            shares = Blend(Linear(head.weights, head.biases, np.ones((1, 2))), head).probabilities(cube.held)
+            plane = plane_of(shares, np.ones(1, np.float32))
+            block_means(cube.held, product(plane, plane))

@@ -16,7 +16,7 @@ from .cohort import Capture, Cohort
 from .metrics import mean_metrics
 from .scoring import both_maps, summed, tally_map
 
-MIN_PATIENTS = 2
+MIN_PATIENTS = 3  # With two, a network earned a threshold that showed the third's tumour as healthy.
 MEAN_TUMOUR_SHOWN_HEALTHY = 0.025
 WORST_TUMOUR_SHOWN_HEALTHY = 0.10
 MIN_HEALTHY_KEPT = 0.5

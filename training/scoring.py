@@ -17,7 +17,7 @@ K = TypeVar("K")
 def both_maps(model: Model, labelled: Labelled) -> tuple[TissueMap, TissueMap]:
     """The default map and the plain one, from one run of the graph."""
     plain = map_image(Setup(model), labelled.cube, PLAIN)
-    return finish_map(model, plain.cube, plain.probabilities, DEFAULT), plain
+    return finish_map(model, plain.cube, plain.held, DEFAULT), plain
 
 
 def tally_map(classes: dict[int, str], tissue_map: TissueMap, labels: np.ndarray) -> Tally:

@@ -63,6 +63,7 @@ class Context:
         ):
             return await self.on_worker(lambda: map_image(setup, image, display))
         cube = await asyncio.to_thread(setup.cube_of, image)
+        cube = replace(cube, held=cube.lines)  # Another process cannot reach the GPU's memory.
         return await asyncio.wrap_future(self.station.slow_lane.classify(setup.model, cube, display))
 
     async def mapped(self, frame: int | None) -> Mapped:

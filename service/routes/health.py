@@ -2,6 +2,7 @@ from fastapi import APIRouter, Request, Response
 from fastapi.responses import PlainTextResponse
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
+from ...models.compute import compute
 from ..faults import UnavailableError
 from ..state import State, current_state, disk_minutes
 from .context import Context, context_of
@@ -50,6 +51,7 @@ def publish_gauges(context: Context) -> None:
         lambda: live.worker.skipped,
     )
     watch("stream_clients", "Open WebSocket streams.", lambda: context.stream_clients)
+    watch("gpu_failed", "1 once the CPU has taken over from the GPU.", lambda: compute.alarm is not None)
     watch("case_open", "1 during a case.", lambda: station.case is not None)
     watch("alarms", "Alarms in force.", lambda: len(current_state(station).alarms))
     watch("disk_minutes", "How long a recording could still run.", lambda: disk_minutes(station))

@@ -1,0 +1,48 @@
+"""The instructions of `simd` for a GPU, where a vector is one thread's single number."""
+
+import math
+from typing import Any
+
+from numba import float32
+
+LANES = 1
+
+
+def load(array: Any, index: Any) -> Any:
+    return float32(array[index])
+
+
+def load_whole(array: Any, start: Any) -> Any:
+    return float32(array[start])
+
+
+def load_interleaved(array: Any, index: Any, _phases: Any) -> Any:
+    return array[index[0], index[1] :]
+
+
+def store(array: Any, index: Any, value: Any) -> None:
+    array[index] = value
+
+
+def prefetch(_array: Any, _index: Any) -> None:
+    pass
+
+
+def splat(value: Any) -> Any:
+    return float32(value)
+
+
+def multiply_add(a: Any, b: Any, c: Any) -> Any:
+    return float32(a) * float32(b) + float32(c)
+
+
+def sqrt(value: Any) -> Any:
+    return float32(math.sqrt(value))
+
+
+def exp(value: Any) -> Any:
+    return float32(math.exp(value))
+
+
+def if_less(a: Any, b: Any, then: Any, otherwise: Any) -> Any:
+    return float32(then) if float32(a) < float32(b) else float32(otherwise)
