@@ -3,7 +3,7 @@ BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 
-.PHONY: install demo lint test faults bench bundle
+.PHONY: install demo lint test test-timely test-patient faults bench bundle
 
 install: .venv/.installed
 
@@ -17,8 +17,17 @@ lint: .venv/.dev node_modules/.installed
 	$(BIN)/lint-imports
 	$(BIN)/npm run --silent check
 
+# Tests that watch the clock run at full priority, and the others in the time that those leave.
+TIMELY := tests/camera tests/service tests/console tests/faults
+
 test: lint
-	$(BIN)/pytest
+	$(MAKE) --jobs 2 --keep-going --output-sync test-timely test-patient
+
+test-timely:
+	$(BIN)/pytest $(TIMELY)
+
+test-patient:
+	nice -n 19 $(BIN)/pytest $(addprefix --ignore ,$(TIMELY))
 
 # The long versions of the fault suite, and the soak run.
 faults: .venv/.dev
@@ -28,10 +37,14 @@ bench: .venv/.bench
 	$(BIN)/python -m bench.kernels
 	$(BIN)/python -m bench.live
 	$(BIN)/python -m bench.commands
+	$(BIN)/python -m bench.spectra
 
 # Wheels that install with no network, on machines like this one.
-bundle: install
-	$(BIN)/python -m pip wheel --quiet --constraint constraints.txt --wheel-dir dist/bundle '.[$(or $(EXTRAS),camera,dicom)]'
+BUNDLE ?= dist/bundle
+EXTRAS ?= camera,dicom,spectra
+bundle: | $(BIN)/python
+	rm -rf build
+	$(BIN)/python -m pip wheel --quiet --constraint constraints.txt --wheel-dir '$(BUNDLE)' '.[$(EXTRAS)]'
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

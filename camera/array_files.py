@@ -12,7 +12,7 @@ from typing import Any, BinaryIO
 import imagecodecs
 import numpy as np
 import tifffile
-from PIL import Image
+from PIL.PngImagePlugin import PngImageFile
 
 from ..core.errors import InputError
 from ..core.files import MAX_ARRAY_VALUES, check_array_size
@@ -71,7 +71,7 @@ def tiff_bytes(pixels: np.ndarray, description: str | None = None) -> bytes:
 
 def read_png(file: File, limit: int = MAX_ARRAY_VALUES) -> np.ndarray:
     """Palette images give their indices, which is what label maps mean by them."""
-    with file.open("rb") as stream, Image.open(stream, formats=["PNG"]) as image:
+    with file.open("rb") as stream, PngImageFile(stream) as image:
         check_array_size((image.height, image.width, len(image.getbands())), limit)
         if image.mode == "P":
             return np.array(image)

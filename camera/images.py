@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..core.errors import InputError, reading, size_text
-from ..core.files import MAX_ARRAY_VALUES, check_array_size, visible_files
+from ..core.files import MAX_ARRAY_VALUES, MAX_FRAME_VALUES, check_array_size, visible_files
 from .array_files import File, Upload, format_of, open_tiff, read_npy, read_png
 from .cube import Cube
 from .cube_files import StoredCube, envi_header, read_envi, read_mat_cube, sidecar_cube, tiff_cube
@@ -37,7 +37,7 @@ def read_images(
             case "tiff":
                 yield from _read_tiff(file, limit)
             case "png":
-                yield as_frame(read_png(file, limit))
+                yield as_frame(read_png(file, min(limit, MAX_FRAME_VALUES)))
             case "npy":
                 array = read_npy(file, limit)
                 is_cube = array.ndim == 3 and not _is_grey_picture(array)
@@ -109,7 +109,7 @@ def _read_tiff(file: File, limit: int) -> Iterator[np.ndarray | StoredCube]:
             yield tiff_cube(file, np.moveaxis(stack.reshape(-1, *first.shape), 0, -1), first.description)
         else:
             for page in tiff.pages:
-                check_array_size(page.shape, limit)
+                check_array_size(page.shape, min(limit, MAX_FRAME_VALUES))
                 pixels = page.asarray()
                 yield as_frame(np.moveaxis(pixels, 0, -1) if page.axes.startswith("S") else pixels)
 

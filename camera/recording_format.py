@@ -14,7 +14,7 @@ from pydantic import BaseModel
 
 from ..core.choices import Device
 from ..core.errors import InputError, validated
-from ..core.files import check_array_size
+from ..core.files import MAX_FRAME_VALUES, check_array_size
 from .calibration import Calibration
 from .frame import CameraSettings, Origin
 
@@ -25,7 +25,6 @@ PROFILE = "cortimap"
 SUFFIX = ".mcap"
 FRAMES, MAPS, EVENTS = "/frames", "/maps", "/events"
 ARRAY_ENCODING = "cortimap-array"
-MAX_FRAME_VALUES = 2**26
 
 _LENGTH = struct.Struct("<I")
 

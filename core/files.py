@@ -14,6 +14,7 @@ from typing import Any
 from .errors import InputError, size_text
 
 MAX_ARRAY_VALUES = 2**29  # A 1,000×600 cube of 826 bands fits.
+MAX_FRAME_VALUES = 2**26  # Thirty of the camera's frames.
 
 
 @contextmanager

@@ -1,5 +1,6 @@
 """How Numba kernels are compiled and spread over the cores."""
 
+import contextlib
 import functools
 import os
 import threading
@@ -34,7 +35,10 @@ _TOOLKIT_ID = content_id(*((Path(__file__).parent / name).read_bytes() for name 
 def _compile(function: Callable[..., Any], *, parallel: bool) -> Any:
     """Never with fastmath: NaN marks pixels with no reading."""
     function.__qualname__ += f"_{_TOOLKIT_ID}"
-    return numba.njit(function, cache=True, nogil=True, parallel=parallel, error_model="numpy")
+    compiled: Any = numba.njit(function, nogil=True, parallel=parallel, error_model="numpy")
+    with contextlib.suppress(RuntimeError):  # With no writable folder at all, each start compiles anew.
+        compiled.enable_caching()
+    return compiled
 
 
 def thread_count() -> int:

@@ -86,7 +86,8 @@ def _for_gpu(function: Callable[..., Any]) -> Any:
             return _for_gpu(getattr(one_lane, name))
         if name == "LANES":
             return one_lane.LANES
-        return _for_gpu(value.py_func) if hasattr(value, "py_func") else value
+        source = getattr(value, "py_func", None)
+        return _for_gpu(source) if source else value
 
     names, known = function.__code__.co_names, function.__globals__
     translated = {name: twin(name, known[name]) for name in (*names, "__name__") if name in known}

@@ -8,6 +8,7 @@ import numpy as np
 import onnx
 
 from ..core import gpu, simd
+from ..core.files import check_array_size
 from ..core.gpu import Array
 from ..core.parallel import inlined, thread_count
 from ..core.pixel_kernel import PixelKernel, Tiles
@@ -22,6 +23,7 @@ _STRIP_VALUES = 2**27  # 512 MB of layers at a time.
 def open_session(content: bytes, *, threads: int | None = None, provider: str = CPU) -> Any:
     import onnxruntime
 
+    _refuse_huge_tensors(content)
     options = onnxruntime.SessionOptions()
     options.log_severity_level = 4
     options.intra_op_num_threads = threads or thread_count()
@@ -32,6 +34,14 @@ def open_session(content: bytes, *, threads: int | None = None, provider: str = 
     if (found := session.get_providers()[0]) != provider:  # It falls back with only a line in its log.
         raise RuntimeError(f"ONNX Runtime could not start {provider}, and chose {found}")
     return session
+
+
+def _refuse_huge_tensors(content: bytes) -> None:
+    """A small file can describe a vast constant, which the runtime would build as it loads."""
+    graph = onnx.shape_inference.infer_shapes(content, data_prop=True).graph
+    shapes = [[dim.dim_value for dim in value.type.tensor_type.shape.dim] for value in graph.value_info]
+    for shape in (*shapes, *(tensor.dims for tensor in graph.sparse_initializer)):
+        check_array_size(tuple(max(size, 1) for size in shape))
 
 
 def half_precision(content: bytes) -> bytes:

@@ -17,6 +17,7 @@ from ..core.errors import InputError
 from ..models.onnx_file import takes_spectra
 from ..spectra.grader import Grader
 from .app import create_app
+from .http_protocol import LimitedHttp
 from .monitor import Monitor, notify_systemd
 from .settings import Settings
 from .station import Station
@@ -50,6 +51,7 @@ def serve(settings: Settings, announce: Callable[[str], None]) -> None:
         stack.enter_context(contextlib.closing(Monitor(station)))
         config = uvicorn.Config(
             create_app(settings, station, graders, igtl),
+            http=LimitedHttp,
             log_config=None,
             access_log=False,
             server_header=False,

@@ -86,7 +86,7 @@ class Grader:
             for flag, alike, label in zip(flags, familiar, plain, strict=True)
         ]
         activations = {
-            row: project(planes, sorted(card.second_stage).index(plain[row]), preparation.points)
+            row: project(planes, sorted(card.second_stage).index(int(plain[row])), preparation.points)
             for row, planes in maps.items()
             if plain[row] in card.second_stage and not reasons[row]
         }

@@ -63,6 +63,11 @@ def eventually(condition, seconds=20):
     return result
 
 
+def without_write_override():
+    """A command prefix under which even root cannot write to a read-only folder."""
+    return ["setpriv", "--bounding-set", "-dac_override"] if os.geteuid() == 0 else []
+
+
 def free_port():
     with socket.create_server(("127.0.0.1", 0)) as listener:
         return listener.getsockname()[1]

@@ -14,7 +14,7 @@ from ..faults import ConflictError
 from ..reference_capture import Exposure, ReferenceRequest, capture_reference, judge_exposure, required_sensor
 from ..state import State, current_state
 from .context import context_of
-from .replies import FILE_BODY, read_upload
+from .replies import FILE_BODY
 
 router = APIRouter(prefix="/v1", tags=["Camera"])
 
@@ -93,8 +93,7 @@ async def upload_reference(request: Request, kind: ReferenceKind) -> Conditions:
         station.use_reference(kind, reference)
         return reference.conditions
 
-    async with context.uploads.slot():
-        upload = await read_upload(request)
+    async with context.uploads.received(request) as upload:
         return await asyncio.to_thread(use)
 
 

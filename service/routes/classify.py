@@ -22,7 +22,6 @@ from .replies import (
     accepted_type,
     map_content,
     map_json,
-    read_upload,
     reply,
 )
 
@@ -49,8 +48,7 @@ async def classify(
         if model is None
         else Setup(context.station.library.get(model), configuration.setup.calibration)
     )
-    async with context.uploads.slot():
-        upload = await read_upload(request)
+    async with context.uploads.received(request) as upload:
 
         def decode() -> np.ndarray | Cube:
             return prepared(

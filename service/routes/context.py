@@ -17,9 +17,9 @@ from ..faults import ConflictError
 from ..review import Review
 from ..state import State, current_state
 from ..station import Station
+from ..uploads import Uploads
 from ..view import Mapped, View
 from ..wakeup import Wakeup
-from .replies import UploadSlots
 
 T = TypeVar("T")
 
@@ -33,7 +33,7 @@ class Context:
     def __init__(self, station: Station) -> None:
         self.station, self.live = station, station.live
         self.review, self.wakeup = Review(station.data), Wakeup()
-        self.uploads = UploadSlots()
+        self.uploads = Uploads()
         self.stream_clients = 0
         self._state: tuple[float, tuple[object, ...], State] | None = None
         station.live.listeners.append(self.wakeup.fire)

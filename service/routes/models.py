@@ -9,7 +9,7 @@ from ...models.rules import TissueStatistics
 from ...models.summary import ModelSummary
 from ..packets import legend
 from .context import Name, context_of
-from .replies import BINARY, FILE_BODY, read_upload
+from .replies import BINARY, FILE_BODY
 
 ONNX = "application/octet-stream"
 
@@ -40,8 +40,7 @@ async def upload_model(request: Request, name: Name) -> ModelSummary:
         with context.station.acting("model uploaded", name=name):
             return ModelSummary.of(context.station.library.add(name, upload.content))
 
-    async with context.uploads.slot():
-        upload = await read_upload(request)
+    async with context.uploads.received(request) as upload:
         return await asyncio.to_thread(store)
 
 

@@ -1,19 +1,15 @@
-"""A map as a picture, an array or JSON, by the request's Accept header; and request bodies that are files."""
+"""A map as a picture, an array or JSON, by the request's Accept header."""
 
-import asyncio
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
 from typing import Any
 
 from fastapi import HTTPException, Request, Response
 from pydantic import Field
 
-from ...camera.array_files import Upload, npy_bytes
+from ...camera.array_files import npy_bytes
 from ...core.choices import Palette
 from ...models.colours import png_bytes
 from ...models.mapping import TissueMap
 from ...models.summary import MapSummary
-from ..faults import UnavailableError
 from ..packets import MEDIA_TYPE, pack
 from ..queries import frame_facts
 from ..view import Mapped
@@ -30,8 +26,6 @@ MAP_RESPONSES: dict[int | str, dict[str, Any]] = {
 PACKET_RESPONSES: dict[int | str, dict[str, Any]] = {
     200: {"description": "As the stream's messages.", "content": {MEDIA_TYPE: BINARY}}
 }
-_SILENCE_S = 10.0
-_UPLOADS_AT_ONCE, _UPLOADS_WAITING = 2, 64
 
 
 class MapReply(MapSummary):
@@ -85,34 +79,3 @@ def packet_reply(mapped: Mapped) -> Response:
     return Response(
         pack(vars(frame_facts(mapped.view)), mapped.view.picture, mapped.map), media_type=MEDIA_TYPE
     )
-
-
-class UploadSlots:
-    """Bounds the memory that uploads take. Those that wait have not been read yet."""
-
-    def __init__(self) -> None:
-        self._free, self._count = asyncio.Semaphore(_UPLOADS_AT_ONCE), 0
-
-    @asynccontextmanager
-    async def slot(self) -> AsyncIterator[None]:
-        if self._count >= _UPLOADS_WAITING:
-            raise UnavailableError(f"{_UPLOADS_WAITING} uploads are waiting already")
-        self._count += 1
-        try:
-            async with self._free:
-                yield
-        finally:
-            self._count -= 1
-
-
-async def read_upload(request: Request) -> Upload:
-    """A client that falls silent loses its turn."""
-    chunks = []
-    try:
-        async with asyncio.timeout(_SILENCE_S) as deadline:
-            async for chunk in request.stream():
-                chunks.append(chunk)
-                deadline.reschedule(asyncio.get_running_loop().time() + _SILENCE_S)
-    except TimeoutError:
-        raise HTTPException(400, f"the upload stalled for {_SILENCE_S:g} s") from None
-    return Upload(b"".join(chunks))

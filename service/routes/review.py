@@ -87,7 +87,7 @@ async def recorded_frame(
     """One frame's picture, and its map computed afresh, without smoothing over time."""
     context = context_of(request)
     chosen = context.station.library.get(model) if model else None
-    async with context.uploads.slot():
+    async with context.uploads.turn:
         view = await asyncio.to_thread(context.review.view, name, place, chosen, context.station.model)
         return packet_reply(await context.remapped(view))
 

@@ -13,7 +13,8 @@ from ...spectra.files import read_spectra
 from ...spectra.grader import Grade, Grader
 from ...spectra.preparation import Preparation
 from ..faults import ConflictError, NotFoundError
-from .replies import FILE_BODY, UploadSlots, read_upload
+from ..uploads import Uploads
+from .replies import FILE_BODY
 
 MAX_SPECTRA = 10_000
 
@@ -45,7 +46,7 @@ class Laboratory:
     """The spectra models, and one thread for them, apart from the live maps."""
 
     def __init__(self, graders: Sequence[Grader]) -> None:
-        self.graders, self.slots = graders, UploadSlots()
+        self.graders, self.uploads = graders, Uploads()
         self.thread = ThreadPoolExecutor(1, "spectra")
 
     def get(self, name: str | None) -> Grader:
@@ -82,5 +83,5 @@ async def grade_spectra(
             model=SpectraModel.of(grader), grades=grader.grades(grader.assess(spectra), explain=explain)
         )
 
-    async with laboratory.slots.slot():
-        return await asyncio.wrap_future(laboratory.thread.submit(grade, await read_upload(request)))
+    async with laboratory.uploads.received(request) as upload:
+        return await asyncio.wrap_future(laboratory.thread.submit(grade, upload))

@@ -199,14 +199,13 @@ def _naive_bayes(task: Task, seed: int) -> Stage:
         thresholds, ranking = gini_splits(part)
         above = part.values > thresholds
         chosen = (ranking[:size] for size in sizes)
-        return [
-            (c, thresholds[c], BernoulliNB(binarize=None).fit(above[:, c], part.channels)) for c in chosen
-        ]
+        return [(c, thresholds[c], BernoulliNB().fit(above[:, c], part.channels)) for c in chosen]
 
     def write(graph: GraphWriter) -> str:
         above = graph.add("Greater", graph.add("Gather", SPECTRUM, chosen, axis=1), thresholds)
         seen = task.values[:, chosen] > thresholds
-        return _softmax(graph, graph.add("Cast", above, to=1), model.predict_joint_log_proba, seen)
+        joint = model.set_params(binarize=None).predict_joint_log_proba  # Affine, once it binarises no more.
+        return _softmax(graph, graph.add("Cast", above, to=1), joint, seen)
 
     count = _best(
         task, seed, counts, lambda part, x: [m.predict(x[:, c] > t) for c, t, m in fit(part, counts)]

@@ -76,7 +76,7 @@ class Search:
         run = content_id(*(np.ascontiguousarray(part).tobytes() for part in task), str(recipe.seed).encode())
         self._path = recipe.checkpoints and recipe.checkpoints / f"{recipe.kind}-{run}.json"
         if self._path and self._path.exists():
-            self._load(self._path)
+            self.fitness = read_fitness(self._path)
 
     def run(self) -> Genes:
         require_extra("spectra", "deap")
@@ -121,8 +121,9 @@ class Search:
         if self._path and new:
             write_json(self._path, {"format_version": FORMAT_VERSION, "fitness": list(self.fitness.items())})
 
-    def _load(self, path: Path) -> None:
-        with reading(path, "checkpoint"):
-            saved = json.loads(read_limited(path, 2**26))
-            check_version(saved.get("format_version"), FORMAT_VERSION)
-            self.fitness = {Genes(*genes): float(fitness) for genes, fitness in saved["fitness"]}
+
+def read_fitness(path: Path) -> dict[Genes, float]:
+    with reading(path, "checkpoint"):
+        saved = json.loads(read_limited(path, 2**26))
+        check_version(saved.get("format_version"), FORMAT_VERSION)
+        return {Genes(*genes): float(fitness) for genes, fitness in saved["fitness"]}

@@ -1,0 +1,74 @@
+"""What earlier releases stored still opens, and means the same."""
+
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+
+from cortimap.camera.references import read_reference
+from cortimap.models.model import Model
+from cortimap.service.snapshots import read_snapshot
+from cortimap.spectra.files import read_spectra
+from cortimap.training.data import read_cohort
+from cortimap.training.networks.checkpoints import load_checkpoint
+from cortimap.training.networks.cnn_live import CnnLive
+from cortimap.training.spectra.search import read_fitness
+from support import run, succeed
+
+
+@pytest.fixture(params=sorted(Path(__file__).parent.glob("v*")), ids=lambda path: path.name)
+def stored(request):
+    return request.param
+
+
+def camera(stored):
+    return ["--sensor", stored / "sensor.csv", "--white", stored / "white.tif", "--dark", stored / "dark.tif"]
+
+
+@pytest.mark.parametrize("kind", ["svm", "forest", "cnn-live", "taught"])
+def test_models_references_and_cubes_give_their_labels(stored, kind, tmp_path):
+    inputs = stored / "frame.tif", stored / "cube.npy"
+    succeed("classify", *inputs, *camera(stored), "--model", stored / f"{kind}.onnx", "--out", tmp_path)
+    for name in ("frame", "cube"):  # Another CPU may round a pixel differently.
+        assert (
+            np.mean(np.load(tmp_path / f"{name}.labels.npy") == np.load(stored / f"{kind}.labels.npy")) > 0.99
+        )
+    assert read_reference(stored / "white.tif").conditions.camera.exposure_us == 70_000
+
+
+def test_a_recording_replays(stored, tmp_path):
+    run("replay", stored / "recording.mcap", "--out", tmp_path)
+    figures = json.loads((tmp_path / "replay.json").read_text())
+    assert (figures["frames"] >= 2, figures["share_differing"] < 0.01) == (True, True)
+
+
+def test_a_case_resumes_with_its_teaching_snapshots_and_labels(stored, serve, tmp_path):
+    shutil.copytree(stored / "data", tmp_path / "data")
+    server = serve("--model", stored / "svm.onnx", *camera(stored), "--source", "simulator").ready()
+    state = server.ok("POST", "/v1/case/resume")
+    assert (state["case"]["name"], state["model"]["taught"]) == ("Simulated", True)
+    assert state["points"] == [
+        point.model_dump() for point in Model.load(stored / "taught.onnx").card.provenance.points
+    ]
+    (case,) = server.data.glob("cases/*")
+    assert read_snapshot(next(case.glob("snapshots/*"))).labels.shape == (24, 32)
+    assert read_cohort([case]).classes == {1: "healthy"}
+
+
+def test_a_spectra_model_grades_a_stored_table(stored):
+    output = succeed(
+        "spectra", "predict", stored / "spectra.csv", "--model", stored / "grades.onnx", "--json"
+    )
+    assert [json.loads(line)["grade"] for line in output.splitlines()] == [
+        s.label for s in read_spectra(stored / "spectra.csv")
+    ]
+
+
+def test_checkpoints_load(stored):
+    network = CnnLive(np.zeros(25), np.ones(25), len(Model.load(stored / "cnn-live.onnx").card.classes))
+    load_checkpoint(next(stored.glob("checkpoints/*.npz")), network, torch.optim.AdamW(network.parameters()))
+    assert network.mean.min() > 0.3
+    assert len(read_fitness(next(stored.glob("checkpoints/*.json")))) == 2
