@@ -78,7 +78,9 @@ def linear(folder: Path) -> None:
     print_race("The chain and linear models", rows)
 
 
-def forest_race(estimator: Any, lines: np.ndarray, card: Any, rounds: int) -> dict[str, float]:
+def forest_race(estimator: Any, data: Any, lines: np.ndarray, card: Any, rounds: int) -> dict[str, float]:
+    """oneDAL grows its own forest, with the same settings."""
+    estimator.fit(*data)
     graph, table = (
         export_forest(estimator),
         np.nan_to_num(lines.swapaxes(1, 2).reshape(-1, lines.shape[1]), nan=1),
@@ -94,11 +96,11 @@ def forest_race(estimator: Any, lines: np.ndarray, card: Any, rounds: int) -> di
         "ONNX Runtime": partial(session.run, None, {"cube": planes}),
     }
     try:
-        from daal4py.mb import convert_model
+        from sklearnex.ensemble import RandomForestClassifier as OneDalForest
     except ImportError:
         print("oneDAL is not installed, and is left out")
     else:
-        contenders["oneDAL"] = partial(convert_model(estimator).predict_proba, table)
+        contenders["oneDAL"] = partial(OneDalForest(**estimator.get_params()).fit(*data).predict_proba, table)
     known = ~np.isnan(lines[:, 0]).ravel()
     found = engine.probabilities(lines).swapaxes(1, 2).reshape(len(table), -1)
     np.testing.assert_allclose(found[known], estimator.predict_proba(table[known]), atol=1e-4)
@@ -120,11 +122,9 @@ def forests(folder: Path) -> None:
         spread = np.array(
             [np.interp(np.linspace(0, 24, bands), range(25), unit) for unit in np.eye(25)], np.float32
         )
-        estimator = RandomForestClassifier(n_jobs=-1, random_state=0, **settings).fit(
-            spectra @ spread, labels
-        )
+        estimator = RandomForestClassifier(n_jobs=-1, random_state=0, **settings)
         lines = CUBE.lines if bands == 25 else np.ascontiguousarray(spread.T @ CUBE.lines)
-        rows.append((name, forest_race(estimator, lines, card, 1 if rows else 5)))
+        rows.append((name, forest_race(estimator, (spectra @ spread, labels), lines, card, 1 if rows else 5)))
     rows.append(("Frame to default map", race({"ours": streaming(Model.load(folder / "forest.onnx"))})))
     print_race("Forests, cube to probabilities", rows)
 

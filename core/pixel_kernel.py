@@ -10,27 +10,30 @@ from types import FunctionType, ModuleType
 from typing import Any
 
 import numpy as np
-from numba import float32, prange
+from numba import float32
 
 from . import gpu, one_lane, simd
-from .parallel import inlined, parallel_kernel, shared_range
+from .parallel import Share, inlined, parallel_kernel, shared_range
 
 Tiles = tuple[np.ndarray, np.ndarray, np.ndarray]  # Scratch space: each holds `tile` vectors.
 
 _BLOCK = (32, 4)  # Columns, rows: a warp reads neighbouring values.
 
-# The two loops below are templates, in which these are bound anew for each kernel.
+# The loops below are templates, in which these are bound anew for each kernel.
 BODY: Any = None
 TILE: Any = None
 cuda: Any = None
 
 
-def _on_cpu(threads: int, tickets: np.ndarray, rows: int, columns: int, tile: int, arguments: Any) -> None:
-    for _ in prange(threads):
-        tiles = simd.new_tile(tile), simd.new_tile(tile), simd.new_tile(tile)
-        for row in shared_range(tickets, rows):
-            for column in range(0, columns, simd.LANES):
-                BODY(row, column, tiles, *arguments)
+def _on_cpu(share: Share, rows: int, columns: int, tile: int, arguments: Any) -> None:
+    BODY(share, rows, columns, (simd.new_tile(tile), simd.new_tile(tile), simd.new_tile(tile)), arguments)
+
+
+def _one_thread(share: Share, rows: int, columns: int, tiles: Tiles, arguments: Any) -> None:
+    """Apart from `_on_cpu`, which would count references to every array at every step."""
+    for row in shared_range(share, rows):
+        for column in range(0, columns, simd.LANES):
+            BODY(row, column, tiles, *arguments)
 
 
 def _on_gpu(rows: int, columns: int, arguments: Any) -> None:
@@ -45,7 +48,8 @@ class PixelKernel:
 
     def __init__(self, body: Any) -> None:
         self._body = body
-        self._cpu = parallel_kernel(self._loop(_on_cpu, BODY=inlined(body)))
+        one_thread = inlined(self._loop(_one_thread, BODY=inlined(body)))
+        self._cpu = parallel_kernel(self._loop(_on_cpu, BODY=one_thread))
         self._gpu = functools.cache(self._compile_for_gpu)
 
     def __call__(self, shape: tuple[int, ...], *arguments: Any, tile: int = 0) -> None:

@@ -17,9 +17,9 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic, models, overload, register_model
+from numba.extending import models, overload, register_model
 
-from .parallel import inlined, kernel
+from .parallel import inlined, instruction, kernel
 
 LANES = 16
 _HALF = LANES // 2
@@ -43,10 +43,6 @@ vector_type = _VectorType()
 class _VectorModel(models.PrimitiveModel):
     def __init__(self, manager: Any, numba_type: Any) -> None:
         super().__init__(manager, numba_type, _FLOATS)
-
-
-def instruction(function: Callable[..., Any]) -> Any:
-    return intrinsic(function)
 
 
 def integers(values: Any) -> Any:

@@ -3,11 +3,10 @@
 from functools import cache
 
 import numpy as np
-from numba import prange
 
 from ..core import simd
 from ..core.gpu import Array, empty_beside, on_gpu, to_host
-from ..core.parallel import inlined, parallel_kernel, shared_range
+from ..core.parallel import Share, inlined, parallel_kernel, shared_range, thread_count
 from ..core.simd import LANES
 from . import gpu_kernels
 
@@ -32,7 +31,7 @@ def local_mean(values: Array, weights: Array, sigma: float) -> Array:
         gpu_kernels.blur_along(values.shape, values, weights, _taps(sigma), sums)
         gpu_kernels.blur_down(values.shape, sums, _taps(sigma), result)
     else:
-        _local_mean(values, weights, _taps(sigma), result)
+        _local_mean(values, weights, _taps(sigma), max(_STRIP, -(-rows // (2 * thread_count()))), result)
     return result
 
 
@@ -85,26 +84,24 @@ def _filter_down(
 
 @parallel_kernel
 def _local_mean(
-    threads: int,
-    tickets: np.ndarray,
+    share: Share,
     values: np.ndarray,
     weights: np.ndarray,
     taps: np.ndarray,
+    strip: int,
     result: np.ndarray,
 ) -> None:
     rows, channels, columns = values.shape
     reach, tiles = len(taps) // 2, 2 * -(-columns // (2 * LANES))
-    strip = max(_STRIP, -(-rows // (2 * threads)))
-    for _ in prange(threads):
-        padded, scales = np.zeros(tiles * LANES + len(taps), np.float32), simd.new_tile(tiles)
-        ring = np.empty((len(taps), channels + 1, tiles, LANES), np.float32)
-        for number in shared_range(tickets, -(-rows // strip)):
-            ready = max(number * strip - reach, 0)
-            for row in range(number * strip, min((number + 1) * strip, rows)):
-                while ready < min(row + reach + 1, rows):
-                    _filter_row(values, weights, ready, taps, padded, ring)
-                    ready += 1
-                _filter_down(ring, taps, row, scales, result)
+    padded, scales = np.zeros(tiles * LANES + len(taps), np.float32), simd.new_tile(tiles)
+    ring = np.empty((len(taps), channels + 1, tiles, LANES), np.float32)
+    for number in shared_range(share, -(-rows // strip)):
+        ready = max(number * strip - reach, 0)
+        for row in range(number * strip, min((number + 1) * strip, rows)):
+            while ready < min(row + reach + 1, rows):
+                _filter_row(values, weights, ready, taps, padded, ring)
+                ready += 1
+            _filter_down(ring, taps, row, scales, result)
 
 
 BLOCK_SIDE = 4
@@ -126,35 +123,29 @@ def block_means(values: Array, weights: Array) -> tuple[np.ndarray, np.ndarray]:
 
 @parallel_kernel
 def _block_means(
-    threads: int,
-    tickets: np.ndarray,
+    share: Share,
     values: np.ndarray,
     weights: np.ndarray,
     means: np.ndarray,
     totals: np.ndarray,
 ) -> None:
     rows, channels, columns = values.shape
-    for _ in prange(threads):
-        sums = np.zeros(columns + BLOCK_SIDE * LANES, np.float32)
-        for block in shared_range(tickets, len(means)):
-            for channel in range(channels, -1, -1):
-                for column in range(0, columns, LANES):
-                    total = simd.splat(0.0)
-                    for row in range(block * BLOCK_SIDE, min((block + 1) * BLOCK_SIDE, rows)):
-                        weight = simd.load(weights, (row, column))
-                        value = (
-                            simd.load(values, (row, channel, column))
-                            if channel < channels
-                            else simd.splat(1.0)
-                        )
-                        total += simd.if_less(0.0, weight, value * weight, 0.0)
-                    simd.store(sums, (column,), total)
-                for column in range(0, means.shape[2], LANES):
-                    a, b, c, d = simd.load_interleaved(sums, (column * BLOCK_SIDE,), (0, 1, 2, 3))
-                    total = a + b + c + d
-                    if channel == channels:
-                        simd.store(totals, (block, column), total)
-                    else:
-                        simd.store(
-                            means, (block, channel, column), total / simd.load(totals, (block, column))
-                        )
+    sums = np.zeros(columns + BLOCK_SIDE * LANES, np.float32)
+    for block in shared_range(share, len(means)):
+        for channel in range(channels, -1, -1):
+            for column in range(0, columns, LANES):
+                total = simd.splat(0.0)
+                for row in range(block * BLOCK_SIDE, min((block + 1) * BLOCK_SIDE, rows)):
+                    weight = simd.load(weights, (row, column))
+                    value = (
+                        simd.load(values, (row, channel, column)) if channel < channels else simd.splat(1.0)
+                    )
+                    total += simd.if_less(0.0, weight, value * weight, 0.0)
+                simd.store(sums, (column,), total)
+            for column in range(0, means.shape[2], LANES):
+                a, b, c, d = simd.load_interleaved(sums, (column * BLOCK_SIDE,), (0, 1, 2, 3))
+                total = a + b + c + d
+                if channel == channels:
+                    simd.store(totals, (block, column), total)
+                else:
+                    simd.store(means, (block, channel, column), total / simd.load(totals, (block, column)))

@@ -11,11 +11,11 @@ those that are not empty. No branch or address depends on a comparison, so visit
 from typing import Any
 
 import numpy as np
-from numba import prange, uint64
+from numba import uint64
 from numba.cpython.unsafe import numbers
 
 from ..core import simd
-from ..core.parallel import inlined, kernel, parallel_kernel, shared_range
+from ..core.parallel import Share, inlined, kernel, parallel_kernel, shared_range
 from ..core.simd import LANES
 from .forest_layout import RANK_OFFSET, Grove
 from .pixel_sets import BLOCK, SET_BITS, SET_LANES, members, merge_set, split_set
@@ -62,8 +62,7 @@ def _first_leaves(ranks: np.ndarray, splits: np.ndarray, walkers: np.ndarray, ke
 
 @parallel_kernel
 def _rank_pixels(
-    threads: int,
-    tickets: np.ndarray,
+    share: Share,
     lines: np.ndarray,
     thresholds: np.ndarray,
     scales: np.ndarray,
@@ -74,24 +73,23 @@ def _rank_pixels(
 ) -> None:
     rows, bands, columns = lines.shape
     last_bucket = bucket_ranks.shape[1] - 1
-    for _ in prange(threads):
-        buckets, walkers = np.empty(columns + LANES, np.uint16), np.empty((columns, 2), np.uint32)
-        for row in shared_range(tickets, rows):
-            first = row * columns
-            for band in range(bands):
-                for column in range(0, columns, LANES):
-                    bucket = (simd.load(lines, (row, band, column)) - scales[band, 0]) * scales[band, 1]
-                    simd.store(buckets, (column,), simd.minimum(simd.maximum(bucket, 0.0), last_bucket))
-                for column in range(columns):
-                    start = np.int64(bucket_ranks[band, buckets[column]])
-                    rank = _rank(lines[row, band, column], band, start, thresholds)
-                    ranks[uint64(first + column), band] = rank - RANK_OFFSET
+    buckets, walkers = np.empty(columns + LANES, np.uint16), np.empty((columns, 2), np.uint32)
+    for row in shared_range(share, rows):
+        first = row * columns
+        for band in range(bands):
+            for column in range(0, columns, LANES):
+                bucket = (simd.load(lines, (row, band, column)) - scales[band, 0]) * scales[band, 1]
+                simd.store(buckets, (column,), simd.minimum(simd.maximum(bucket, 0.0), last_bucket))
             for column in range(columns):
-                walkers[column, 0], walkers[column, 1] = first + column, 0
-            _first_leaves(ranks, splits, walkers, keys)
-            for column in range(columns):
-                if np.isnan(lines[row, 0, column]):
-                    keys[first + column] = _UNREADABLE
+                start = np.int64(bucket_ranks[band, buckets[column]])
+                rank = _rank(lines[row, band, column], band, start, thresholds)
+                ranks[uint64(first + column), band] = rank - RANK_OFFSET
+        for column in range(columns):
+            walkers[column, 0], walkers[column, 1] = first + column, 0
+        _first_leaves(ranks, splits, walkers, keys)
+        for column in range(columns):
+            if np.isnan(lines[row, 0, column]):
+                keys[first + column] = _UNREADABLE
 
 
 @kernel
@@ -176,8 +174,7 @@ def _new_level() -> Any:
 
 @parallel_kernel
 def _vote(
-    threads: int,
-    tickets: np.ndarray,
+    share: Share,
     ranks: np.ndarray,
     order: np.ndarray,
     splits: np.ndarray,
@@ -186,25 +183,24 @@ def _vote(
     result: np.ndarray,
 ) -> None:
     bands, (_, classes, columns), trees = ranks.shape[1], result.shape, len(roots)
-    for _ in prange(threads):
-        block, reached = np.empty((bands, BLOCK), np.int16), np.empty((trees * classes, SET_LANES), np.uint16)
-        pure_votes = np.empty((classes, BLOCK), np.float32)
-        mixed_votes = np.empty((BLOCK, mixed_shares.shape[1]), np.float32)
-        level, below = _new_level(), _new_level()
-        for number in shared_range(tickets, -(-len(order) // BLOCK)):
-            pixels = order[number * BLOCK : (number + 1) * BLOCK]
-            for place in range(BLOCK):
-                pixel = pixels[min(place, len(pixels) - 1)]
-                for band in range(bands):
-                    block[band, place] = ranks[pixel, band]
-            reached.fill(0)
-            mixed_votes.fill(0)
-            _descend(block, splits, roots, mixed_shares, level, below, reached, mixed_votes)
-            _count_members(reached, pure_votes)
-            for place, pixel in enumerate(pixels):
-                row, column = divmod(pixel, columns)
-                for label in range(classes):
-                    result[row, label, column] += pure_votes[label, place] + mixed_votes[place, label]
+    block, reached = np.empty((bands, BLOCK), np.int16), np.empty((trees * classes, SET_LANES), np.uint16)
+    pure_votes = np.empty((classes, BLOCK), np.float32)
+    mixed_votes = np.empty((BLOCK, mixed_shares.shape[1]), np.float32)
+    level, below = _new_level(), _new_level()
+    for number in shared_range(share, -(-len(order) // BLOCK)):
+        pixels = order[number * BLOCK : (number + 1) * BLOCK]
+        for place in range(BLOCK):
+            pixel = pixels[min(place, len(pixels) - 1)]
+            for band in range(bands):
+                block[band, place] = ranks[pixel, band]
+        reached.fill(0)
+        mixed_votes.fill(0)
+        _descend(block, splits, roots, mixed_shares, level, below, reached, mixed_votes)
+        _count_members(reached, pure_votes)
+        for place, pixel in enumerate(pixels):
+            row, column = divmod(pixel, columns)
+            for label in range(classes):
+                result[row, label, column] += pure_votes[label, place] + mixed_votes[place, label]
 
 
 @inlined

@@ -9,7 +9,8 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 
-from ..core.simd import LANES, instruction, repeat, vector_type
+from ..core.parallel import instruction
+from ..core.simd import LANES, repeat, vector_type
 
 SET_LANES = 16
 SET_BITS = 16
