@@ -209,7 +209,7 @@ def camera(_folder: Path) -> None:
 
 def console(folder: Path) -> None:
     rows = []
-    for fps, duration in ((14, 30), (170, 10)):
+    for fps, duration in ((14, 30), (60, 10), (170, 10)):
         with serving(folder, "svm", fps) as server, sync_playwright() as playwright:
             page = launch_chromium(playwright, shutil.which("chromium")).new_page(
                 viewport={"width": 1920, "height": 1080}

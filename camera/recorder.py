@@ -36,6 +36,7 @@ RESERVE_BYTES = 200 * 2**20  # Left free for teaching, references and the audit 
 LOW_MINUTES = 15
 _MAX_BACKLOG_S = 0.7  # With the flush below, a crash loses under a second.
 _MAX_BACKLOG_FRAMES = 24
+_HEAD_START_S = 0.004  # For the map, which is on its way to the screens when the writer is woken.
 _SYNC_S = 0.25
 _ALARM_S = 5.0
 
@@ -168,6 +169,7 @@ class Recorder:
             if not self._tasks:
                 self._wake.wait(0.1)
                 self._wake.clear()
+                time.sleep(_HEAD_START_S)
                 continue
             task, is_frame = self._tasks.popleft()
             try:

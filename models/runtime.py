@@ -1,6 +1,7 @@
 """Any other graph, through ONNX Runtime."""
 
 import math
+from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 from typing import Any
 
@@ -18,6 +19,9 @@ CPU, CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
 FILL_REACH = 4  # Pixels. No network of ours looks further.
 _FILL_NEIGHBOURS = 8
 _STRIP_VALUES = 2**27  # 512 MB of layers at a time.
+_NARROW, _CACHED_VALUES = 256, 1_150_000
+
+_strip_threads = ThreadPoolExecutor(thread_count(), "strips")
 
 
 def open_session(content: bytes, *, threads: int | None = None, provider: str = CPU) -> Any:
@@ -69,7 +73,9 @@ class Runtime:
     name = "ONNX Runtime"
 
     def __init__(self, content: bytes, *, context: int | None, width: int) -> None:
-        self._content, self._session = content, open_session(content)
+        # A narrow graph is bound by memory, so each core takes strips that fit its cache.
+        self._narrow = context is not None and width <= _NARROW
+        self._content, self._session = content, open_session(content, threads=1 if self._narrow else None)
         self._context, self._width = context, width
         self.shape = self._session.get_inputs()[0].shape[1], self._session.get_outputs()[0].shape[1]
 
@@ -83,22 +89,24 @@ class Runtime:
         return result
 
     def _run_in_strips(self, planes: np.ndarray, lines: np.ndarray) -> np.ndarray:
-        """Strips bound the memory, and columns without a reading are left out."""
+        """Columns without a reading are left out."""
         _, rows, columns = planes.shape
         output, margin = np.empty((self.shape[1], rows, columns), np.float32), self._context or 0
-        step = (
-            rows if self._context is None else max(4 * margin + 1, _STRIP_VALUES // (self._width * columns))
-        )
+        values = _CACHED_VALUES if self._narrow else _STRIP_VALUES
+        step = rows if self._context is None else max(4 * margin + 1, values // (self._width * columns))
         step = -(-rows // -(-rows // step))  # Equal strips.
-        for top in range(0, rows, step):
+
+        def run(top: int) -> None:
             used = np.flatnonzero(~np.isnan(lines[top : top + step, 0]).all(axis=0))
             if not used.size:
-                continue
+                return
             left, right = (0, columns) if self._context is None else (used[0], used[-1] + 1)
             y, x = max(top - margin, 0), max(left - margin, 0)
             strip = np.ascontiguousarray(planes[None, :, y : top + step + margin, x : right + margin])
             found = self._session.run([OUTPUT], {INPUT: strip})[0][0]
             output[:, top : top + step, left:right] = found[:, top - y : top - y + step, left - x : right - x]
+
+        list((_strip_threads.map if self._narrow else map)(run, range(0, rows, step)))
         return output
 
     @cached_property

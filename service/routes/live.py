@@ -3,8 +3,10 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query, Request, Response
 from pydantic import BaseModel, Field
+from pydantic_core import to_json
 
 from ...core.choices import Palette
+from ...core.errors import validated
 from ...models.colours import png_bytes, stamped
 from ...models.summary import MapSummary
 from ..faults import UnavailableError
@@ -21,6 +23,7 @@ from .replies import (
     map_content,
     map_json,
     packet_reply,
+    query_parameters,
     reply,
 )
 
@@ -29,6 +32,12 @@ router = APIRouter(prefix="/v1/live", tags=["Maps"])
 
 class LivePixel(PixelAnswer, FrameFacts):
     pass
+
+
+class PixelQuery(BaseModel):
+    row: int
+    column: int
+    frame: int | None = Field(default=None, description="A held frame instead of the live one.")
 
 
 class HoldRequest(BaseModel):
@@ -76,21 +85,13 @@ def live_picture(request: Request) -> Response:
     )
 
 
-@router.get("/point", response_model=LivePixel)
-async def live_point(
-    request: Request,
-    row: int,
-    column: int,
-    frame: Annotated[int | None, Query(description="A held frame instead of the live one.")] = None,
-) -> Response:
+@router.get("/point", response_model=LivePixel, openapi_extra=query_parameters(PixelQuery))
+async def live_point(request: Request) -> Response:
     """Tissue, probabilities and spectrum at one pixel, or 503 if the map is stale."""
-    context = context_of(request)
-    mapped = await context.mapped(frame)
-    view, tissue_map = mapped.view, mapped.map
-    answer = LivePixel.model_construct(
-        **vars(pixel_answer(tissue_map, row, column)), **vars(frame_facts(view))
-    )
-    return Response(answer.model_dump_json(), media_type=JSON)
+    query = validated(PixelQuery, dict(request.query_params))
+    mapped = await context_of(request).mapped(query.frame)
+    answer = vars(pixel_answer(mapped.map, query.row, query.column)) | vars(frame_facts(mapped.view))
+    return Response(to_json(answer), media_type=JSON)
 
 
 @router.post("/hold")

@@ -5,12 +5,13 @@ from fastapi import APIRouter, Query, Request, Response
 from pydantic import BaseModel, Field
 from pydantic_core import to_json
 
+from ...core.errors import validated
 from ..faults import ConflictError
 from ..navigation import RegistrationReport
 from ..queries import FrameFacts, Outline, PointAnswer, frame_facts, point_answers, tumour_outlines
 from ..registration import Intrinsics, System, checked_pose, convert
 from .context import context_of
-from .replies import JSON
+from .replies import JSON, query_parameters
 
 MAX_BATCH = 2000
 
@@ -55,6 +56,13 @@ class ByPose(Pose):
 class Batch(BaseModel):
     system: System
     points: Annotated[list[Position], Field(min_length=1, max_length=MAX_BATCH)]
+
+
+class PointQuery(BaseModel):
+    x: Number
+    y: Number
+    z: Number
+    system: System
 
 
 class PointReply(PointAnswer, FrameFacts):
@@ -116,10 +124,13 @@ def drop_registration(request: Request) -> None:
     navigation.drop("the operator dropped it")
 
 
-@router.get("/navigation/point", response_model=PointReply)
-async def point(request: Request, x: Number, y: Number, z: Number, system: System) -> Response:
+@router.get("/navigation/point", response_model=PointReply, openapi_extra=query_parameters(PointQuery))
+async def point(request: Request) -> Response:
     """The tissue at a point in the patient, in millimetres. None outside the view or over 5 mm from the plane."""
-    context = context_of(request)
+    context, (x, y, z, system) = (
+        context_of(request),
+        vars(validated(PointQuery, dict(request.query_params))).values(),
+    )
     mapped = context.live.mapped()
     (answer,) = point_answers(
         mapped.map, context.station.navigation.registration_for(mapped.view), np.array([(x, y, z)]), system

@@ -3,7 +3,7 @@
 from typing import Any
 
 from fastapi import HTTPException, Request, Response
-from pydantic import Field
+from pydantic import BaseModel, Field
 
 from ...camera.array_files import npy_bytes
 from ...core.choices import Palette
@@ -79,3 +79,13 @@ def packet_reply(mapped: Mapped) -> Response:
     return Response(
         pack(vars(frame_facts(mapped.view)), mapped.view.picture, mapped.map), media_type=MEDIA_TYPE
     )
+
+
+def query_parameters(model: type[BaseModel]) -> dict[str, Any]:
+    """The OpenAPI entry of a polled route that validates its own query: FastAPI's way takes half of its time."""
+    schema = model.model_json_schema()
+    listed = [
+        {"name": name, "in": "query", "required": name in schema["required"], "schema": field}
+        for name, field in schema["properties"].items()
+    ]
+    return {"parameters": listed}
