@@ -1,5 +1,7 @@
 """The `cortimap` command."""
 
+import atexit
+import gc
 import sys
 from importlib.metadata import version
 from typing import Annotated
@@ -55,6 +57,9 @@ def _options(
 
 
 def main() -> None:
+    # Searching the libraries' objects for cycles, as they load and again at exit, takes a third of a short run.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     try:
         app()
     except (InputError, OSError) as error:

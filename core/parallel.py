@@ -35,6 +35,18 @@ _TOOLKIT = ("parallel.py", "simd.py", "pixel_kernel.py")
 _TOOLKIT_ID = content_id(*(Path(__file__).with_name(name).read_bytes() for name in _TOOLKIT))
 
 
+class _ThisThread(threading.local):
+    alone = False
+
+
+_this_thread = _ThisThread()
+
+
+def work_alone() -> None:
+    """This thread's kernels get no helpers from now on: for pools that already fill every core."""
+    _this_thread.alone = True
+
+
 def thread_count() -> int:
     return cast(Any, config).NUMBA_NUM_THREADS
 
@@ -68,7 +80,7 @@ def parallel_kernel(function: Callable[Concatenate[Share, P], None]) -> Callable
     def launch(*args: P.args, **_: P.kwargs) -> None:
         counters = np.zeros(5, np.int64)
         job = [(compiled, counters, args)]
-        for jobs in _helpers():
+        for jobs in () if _this_thread.alone else _helpers():
             jobs.put(job)
         try:
             compiled((counters, _FROM_START), *args)

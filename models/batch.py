@@ -13,10 +13,12 @@ from ..camera.images import prepared, read_images
 from ..core.choices import Palette
 from ..core.errors import InputError, naming
 from ..core.files import write_whole
-from ..core.parallel import thread_count
+from ..core.parallel import thread_count, work_alone
 from .colours import png_bytes
 from .mapping import Display, Setup, map_image
 from .summary import MapSummary
+
+_MAX_THREADS = 8  # More would only queue for the GIL.
 
 
 def classify_files(
@@ -31,8 +33,11 @@ def classify_files(
         except InputError as error:
             return error
 
-    # Decoding one file overlaps with classifying another.
-    pool = ThreadPoolExecutor(min(thread_count() + 1, 8))
+    # With a file for each core, reading and writing run side by side too.
+    threads = min(thread_count(), _MAX_THREADS)
+    pool = ThreadPoolExecutor(
+        threads, initializer=work_alone if len(files) >= threads == thread_count() else None
+    )
     try:
         yield from pool.map(attempt, files)
     finally:

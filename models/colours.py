@@ -6,6 +6,7 @@ import cv2
 import numpy as np
 
 from ..core.choices import Palette
+from ..core.parallel import kernel
 from ..core.tissue import NO_READING, UNDECIDED, canonical_name
 
 Colour = tuple[int, int, int]
@@ -61,14 +62,21 @@ def colour_map(
     picture = table.take(labels, axis=0)
     if candidates is not None:
         faint = (_HATCH_STRENGTH * table + (1 - _HATCH_STRENGTH) * table[UNDECIDED]).astype(np.uint8)
-        rows, columns = (np.arange(size).astype(np.uint8) for size in labels.shape)
-        stripe = (rows[:, None] + columns) % _HATCH_PERIOD
-        for number, candidate in enumerate(candidates):
-            hatched = np.flatnonzero(
-                (stripe == number * _HATCH_PERIOD // 2) & (labels == UNDECIDED) & (candidate > 0)
-            )
-            picture.reshape(-1, 3)[hatched] = faint[candidate.ravel()[hatched]]
+        _hatch(labels, candidates, faint, picture)
     return picture
+
+
+@kernel
+def _hatch(labels: np.ndarray, candidates: np.ndarray, colours: np.ndarray, picture: np.ndarray) -> None:
+    for row in range(len(labels)):
+        for number in range(2):
+            for column in range(
+                (number * _HATCH_PERIOD // 2 - row) % _HATCH_PERIOD, labels.shape[1], _HATCH_PERIOD
+            ):
+                candidate = candidates[number, row, column]
+                if labels[row, column] == UNDECIDED and candidate:
+                    for channel in range(3):
+                        picture[row, column, channel] = colours[candidate, channel]
 
 
 def stamped(picture: np.ndarray, text: str) -> np.ndarray:
@@ -81,6 +89,7 @@ def stamped(picture: np.ndarray, text: str) -> np.ndarray:
 
 def png_bytes(picture: np.ndarray) -> bytes:
     """From RGB, or from one channel."""
-    return cv2.imencode(".png", cv2.cvtColor(picture, cv2.COLOR_RGB2BGR) if picture.ndim == 3 else picture)[
-        1
-    ].tobytes()
+    pixels = cv2.cvtColor(picture, cv2.COLOR_RGB2BGR) if picture.ndim == 3 else picture
+    # For flat areas of colour, this is both the quickest and the smallest.
+    options = [cv2.IMWRITE_PNG_COMPRESSION, 1, cv2.IMWRITE_PNG_FILTER, cv2.IMWRITE_PNG_FILTER_NONE]
+    return cv2.imencode(".png", pixels, options)[1].tobytes()

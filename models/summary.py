@@ -5,6 +5,7 @@ from typing import Self
 import numpy as np
 from pydantic import BaseModel, Field
 
+from ..core.parallel import kernel
 from ..core.tissue import UNDECIDED, label_names
 from .card import Accuracy, Provenance
 from .mapping import Display, Setup, TissueMap, healthy_rule
@@ -85,12 +86,19 @@ class MapSummary(BaseModel):
 
 
 def _undecided_between(tissue_map: TissueMap) -> dict[str, float]:
-    first, second = tissue_map.planes[1:3]
-    pairs = np.minimum(first, second).astype(np.uint16) << 8 | np.maximum(first, second)
-    counts = np.bincount(pairs[tissue_map.labels == UNDECIDED])
+    counts, size = _undecided_pairs(tissue_map.planes, max(tissue_map.classes)), tissue_map.labels.size
+    classes = tissue_map.classes
     return {
-        " or ".join(tissue_map.classes[label] for label in divmod(pair, 256))
-        if pair
-        else "unlike any trained tissue": (counts[pair] / first.size)
-        for pair in np.flatnonzero(counts).tolist()
+        f"{classes[one]} or {classes[other]}" if one else "unlike any trained tissue": counts[one, other]
+        / size
+        for one, other in np.argwhere(counts).tolist()
     }
+
+
+@kernel
+def _undecided_pairs(planes: np.ndarray, highest: int) -> np.ndarray:
+    counts, flat = np.zeros((highest + 1, highest + 1), np.int64), planes.reshape(4, -1)
+    for pixel in range(flat.shape[1]):
+        if flat[0, pixel] == UNDECIDED:
+            counts[min(flat[1, pixel], flat[2, pixel]), max(flat[1, pixel], flat[2, pixel])] += 1
+    return counts

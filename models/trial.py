@@ -14,6 +14,7 @@ from ..core.errors import reading
 from .compute import compute
 from .mapping import DEFAULT, Setup, map_on
 from .model import Model
+from .summary import MapSummary
 
 _SHAPE = (24, 48)
 _TOLERANCE = 0.02  # In probability, which leaves room for half precision.
@@ -24,7 +25,9 @@ def seconds_per_pixel(model: Model, device: Device) -> float:
     """Of its graph. Every kernel that the model needs is compiled on the way."""
     cube = _cube_for(model)
     with reading(model.name, "ONNX model"):
-        map_on(device, Setup(model), cube, DEFAULT, map_on(device, Setup(model), cube).memory)
+        shown = map_on(device, Setup(model), cube, DEFAULT, map_on(device, Setup(model), cube).memory)
+    shown.picture()
+    MapSummary.of(shown, Setup(model), DEFAULT)
     lines, times = gpu.to_gpu(cube.lines) if device == Device.CUDA else cube.lines, []
     for _ in range(3):
         start = time.perf_counter()

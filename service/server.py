@@ -64,6 +64,7 @@ def serve(settings: Settings, announce: Callable[[str], None]) -> None:
             ssl_keyfile=settings.tls_key,
         )
         gc.freeze()  # A full collection of the libraries' objects would stall the stream for a tenth of a second.
+        gc.set_threshold(2000)
         host = f"[{settings.host}]" if ":" in settings.host else settings.host
         announce(f"{'https' if settings.tls_cert else 'http'}://{host}:{listener.getsockname()[1]}")
         notify_systemd("READY=1")

@@ -4,7 +4,8 @@ The transform is ssqueezepy's `ssq_cwt` with a generalised Morse wavelet and 64 
 asks that library for the scales. Here the filters are kept between spectra, and the squeezing is vectorised.
 """
 
-from functools import cached_property
+from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property, partial
 from typing import Annotated, Any, Self
 
 import cv2
@@ -19,7 +20,10 @@ VOICES = 64
 MAX_POINTS = 8192
 _GAMMA, _BETA = 3.0, 60.0
 _NEGLIGIBLE = 10 * float(np.finfo(np.float32).eps)
-_SCALES_AT_ONCE = 32  # Their transforms stay in the cache until they are squeezed.
+_MAX_THREADS = 4
+_SCALES_AT_ONCE = 16  # Their transforms stay in the cache until they are squeezed.
+
+_threads = ThreadPoolExecutor(_MAX_THREADS, "wavelet")
 
 Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 
@@ -58,17 +62,24 @@ class Wavelet(BaseModel):
         before = (2 * half - 1 - self.points) // 2
         padded = np.pad(values.astype(np.float32), (before, 2 * half - 2 - self.points - before), "reflect")
         spectrum: Any = scipy.fft.rfft(padded)
-        work = np.empty((_SCALES_AT_ONCE, 2, len(padded)), np.complex64)
+        parts = min(thread_count(), _MAX_THREADS)
+        first, *others = _threads.map(partial(self._squeezed, spectrum, before, parts), range(parts))
+        for other in others:
+            first += other
+        return np.abs(first) * np.float32(np.log(2) / VOICES)
+
+    def _squeezed(self, spectrum: np.ndarray, before: int, parts: int, part: int) -> np.ndarray:
+        """One thread's share of the scales."""
+        work = np.empty((_SCALES_AT_ONCE, 2, 2 * len(spectrum) - 2), np.complex64)
         squeezed = np.zeros((self.scales, self.points), np.complex64)
         bins_per_octave = (self.scales - 1) / np.log2(self.highest_frequency / self.lowest_frequency)
-        for start in range(0, self.scales, _SCALES_AT_ONCE):
+        for start in range(0, self.scales, _SCALES_AT_ONCE)[part::parts]:
             filters = self._filters[start : start + _SCALES_AT_ONCE]
             _filter(spectrum, filters, products := work[: len(filters)])
-            # Equation 1, for these scales.
-            transform: Any = scipy.fft.ifft(products, overwrite_x=True, workers=thread_count())
+            transform: Any = scipy.fft.ifft(products, overwrite_x=True)  # Equation 1, for these scales.
             frequencies = _frequencies(transform, before, self.points, 2 * np.pi * self.lowest_frequency)
             _squeeze(transform, before, np.log2(frequencies), float(bins_per_octave), squeezed)
-        return np.abs(squeezed) * np.float32(np.log(2) / VOICES)
+        return squeezed
 
     def image(self, values: np.ndarray) -> np.ndarray:
         """(224, 224, 3) RGB."""

@@ -27,7 +27,7 @@ def run_folds(
             except (OSError, ValueError) as error:
                 raise InputError(f"{scheduler}: no Dask scheduler answers there") from error
             stack.enter_context(joblib.parallel_config(backend="dask"))
-        else:
+        elif side_by_side:
             stack.enter_context(threadpool_limits(1, user_api="blas"))
         # Dask's back end cannot hand results back one by one.
         parallel = joblib.Parallel(

@@ -1,15 +1,17 @@
 """A cohort to a model file, with the rules that it has earned."""
 
 from dataclasses import replace
+from functools import partial
 
+from ..core.choices import Kind
 from ..core.errors import InputError, require_extra
-from ..core.progress import tracked
 from ..models.card import ModelCard, Provenance
 from ..models.model import Model
 from ..models.rules import Familiarity, Rules
 from .cohort import Cohort
 from .evidence import Trial, familiarity_limit, healthy_threshold, measured_accuracy
 from .folds import patient_folds
+from .parallel import run_folds
 from .pixel_models import fit_pixel_model, tuned_setting
 from .recipe import Recipe
 from .statistics import likeness_limit, tissue_statistics
@@ -25,11 +27,10 @@ def train(cohort: Cohort, recipe: Recipe, *, measure: bool = True) -> Model:
         recipe = replace(recipe, setting=tuned_setting(cohort, recipe))
     folds = patient_folds(cohort, recipe.held_out_folds, recipe.seed) if recipe.held_out_folds > 1 else []
     folds = [fold for fold in folds if fold.training and len(cohort.only(fold.training).classes) > 1]
-    trials = [
-        Trial(*_fit(cohort.only(fold.training), recipe), fold.test)
-        for fold in tracked(folds, "Holding out patients", len(folds))
-    ]
-    model, familiarity = _fit(cohort, recipe)
+    jobs = [partial(_fit, part, recipe) for part in (cohort, *(cohort.only(fold.training) for fold in folds))]
+    # The other kinds use every core for one fit, and so do an evaluation's folds.
+    (model, familiarity), *fitted = run_folds(jobs, side_by_side=measure and recipe.kind == Kind.SVM)
+    trials = [Trial(*pair, fold.test) for pair, fold in zip(fitted, folds, strict=True)]
     familiarity.limit = familiarity_limit(trials, cohort, familiarity)
     rules = Rules(familiarity=familiarity, healthy_from=healthy_threshold(trials, cohort.classes))
     tissues = model.card.tissues

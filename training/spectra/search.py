@@ -17,7 +17,7 @@ from ...core.files import check_version, content_id, read_limited, write_json
 from ...core.parallel import thread_count
 from ...core.progress import tracked
 from .recipe import Recipe, Stage, Task
-from .selu import MEDIANS, Genes, Network, gene_names
+from .selu import MEDIANS, Genes, Network, gene_names, lay_out
 
 FORMAT_VERSION = 1
 MUTATION = 0.05
@@ -115,7 +115,17 @@ class Search:
                 np.mean(scores.argmax(axis=1) == self.validation.channels) * np.isfinite(scores).all()
             )
 
-        new = sorted(set(population) - set(self.fitness), reverse=True)  # Long runs first, to end together.
+        def work(genes: Genes) -> int:
+            layers, _ = lay_out(
+                self._recipe.kind, genes, self.training.values.shape[1], self.training.classes
+            )
+            return genes.epochs * sum(
+                one["windows"] * one["size"] * one["channels"] * one["outputs"] for one in layers
+            )
+
+        new = sorted(
+            set(population) - set(self.fitness), key=work, reverse=True
+        )  # Long runs first, to end together.
         with threadpool_limits(1, user_api="blas"), ThreadPoolExecutor(thread_count()) as pool:
             self.fitness.update(zip(new, pool.map(accuracy, new), strict=True))
         if self._path and new:

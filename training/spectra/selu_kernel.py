@@ -11,9 +11,10 @@ in one vector; a layer's are (size × channels, outputs), then its biases, then 
 from typing import Any
 
 import numpy as np
+from numba import uint64
 
 from ...core import simd
-from ...core.parallel import kernel
+from ...core.parallel import inlined, kernel
 from ...core.simd import LANES
 
 BATCH = 32
@@ -39,28 +40,27 @@ def parts(layer: Any, vector: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.nd
 def _unfold(layer: Any, source: np.ndarray) -> np.ndarray:
     _, batch, channels = source.shape
     table = np.empty((layer.windows * batch, layer.size * channels), np.float32)
-    for window in range(layer.windows):
-        for sample in range(batch):
-            row, first = table[window * batch + sample], layer.start + window * layer.stride
-            for place in range(layer.size):
-                for channel in range(channels):
-                    row[np.uint64(place * channels + channel)] = source[
-                        np.uint64(first + place), sample, channel
-                    ]
+    _move(layer, table.reshape(-1), source.reshape(-1), batch, True)
     return table
 
 
-@kernel
-def _fold(layer: Any, table: np.ndarray, target: np.ndarray) -> None:
-    _, batch, channels = target.shape
+@inlined
+def _move(layer: Any, table: np.ndarray, activations: np.ndarray, batch: int, unfolding: bool) -> None:
+    """Copy each window into its row of the table, or add the rows back into their windows. Both are flat."""
+    channels, at = layer.channels, 0
     for window in range(layer.windows):
         for sample in range(batch):
-            row, first = table[window * batch + sample], layer.start + window * layer.stride
             for place in range(layer.size):
-                for channel in range(channels):
-                    target[np.uint64(first + place), sample, channel] += row[
-                        np.uint64(place * channels + channel)
-                    ]
+                start = ((layer.start + window * layer.stride + place) * batch + sample) * channels
+                if channels == 1 and unfolding:
+                    table[uint64(at)] = activations[uint64(start)]
+                elif unfolding:
+                    for channel in range(channels):
+                        table[uint64(at + channel)] = activations[uint64(start + channel)]
+                else:
+                    for channel in range(channels):
+                        activations[uint64(start + channel)] += table[uint64(at + channel)]
+                at += channels
 
 
 @kernel
@@ -166,7 +166,7 @@ def _backward(
                 bias_gradient[output] += flat[row, output]
         if number:
             errors = np.zeros_like(trace[number - 1][1])
-            _fold(layer, flat @ matrix.T, errors)
+            _move(layer, (flat @ matrix.T).reshape(-1), errors.reshape(-1), batch, False)
 
 
 @kernel
