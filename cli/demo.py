@@ -7,7 +7,7 @@ from typer import Option
 from ..core.choices import Kind
 from ..core.progress import showing_progress
 
-_PATIENTS = 5
+_PATIENTS = 8
 
 
 def demo(

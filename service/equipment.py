@@ -15,7 +15,7 @@ from ..camera.sources.base import Source
 from ..core.errors import InputError, naming
 from .settings import CAMERA, PAPER_FPS, SIMULATOR, Settings
 
-_SIMULATED_PATIENT = 999_001  # Outside every simulated cohort that we train on.
+_SIMULATED_PATIENT = 999_003  # Outside every simulated cohort that we train on.
 
 
 @dataclass(frozen=True, eq=False)

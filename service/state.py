@@ -65,6 +65,7 @@ class State(BaseModel):
     disk_minutes: float = Field(description="How long a recording could still run.")
     case: CaseState | None
     points: list[TeachingPoint]
+    last_snapshot: str | None
     registered: bool
     alarms: list[str]
 
@@ -115,6 +116,7 @@ def current_state(station: Station) -> State:
             id=case.record.id, name=case.record.name, started=case.record.started, waiting=lessons is None
         ),
         points=lessons.points if lessons else [],
+        last_snapshot=station.last_snapshot,
         registered=station.navigation.registered,
         alarms=[alarm for alarm in alarms if alarm],
     )

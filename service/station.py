@@ -50,6 +50,7 @@ class Station:
         self.equipment = Equipment.from_settings(settings)
         self.case: Case | None = None
         self.lessons: Lessons | None = None  # None without a case, and while the case awaits confirmation.
+        self.last_snapshot: str | None = None
         self.storage_problem: str | None = None
         self.last_action = time.monotonic(), time.time()
         self.slow_lane = SlowLane()

@@ -5,14 +5,15 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from scipy import special, stats
 
 from ..core.tissue import UNLABELLED, find_label
 from ..models import familiarity
 from ..models.card import Accuracy
-from ..models.mapping import Setup, channels, map_image
+from ..models.mapping import channels
 from ..models.model import Model
 from ..models.rules import Familiarity, Rules
-from .cohort import Capture, Cohort
+from .cohort import Capture, Cohort, Labelled
 from .metrics import mean_metrics
 from .scoring import both_maps, summed, tally_map
 
@@ -21,6 +22,8 @@ MEAN_TUMOUR_SHOWN_HEALTHY = 0.025
 WORST_TUMOUR_SHOWN_HEALTHY = 0.10
 MIN_HEALTHY_KEPT = 0.5
 _HEALTHY_FOR_MARGIN = 0.05
+_ODDS_FLOOR = 1e-3  # A forest gives probabilities of exactly 0.
+_WITHIN_TUMOUR = 1.0  # In log-odds: how far its pixels lie above its mean.
 _THRESHOLDS = 1 - np.geomspace(0.3, 1e-4, 80)
 _FAMILIAR_SHARE = 0.97
 _FAMILIAR_MARGIN = 1.2
@@ -57,14 +60,19 @@ def healthy_threshold(trials: Sequence[Trial], classes: dict[int, str]) -> float
     healthy, tumour = find_label("healthy", classes), find_label("tumour", classes)
     if healthy is None or tumour is None:
         return None
-    passed = {healthy: defaultdict(list), tumour: defaultdict(list)}
+    passed, tumour_odds = {healthy: defaultdict(list), tumour: defaultdict(list)}, defaultdict(list)
     for model, _, held_out in trials:
         healthy_channel, tumour_channel = channels(model.card.classes, "healthy", "tumour")
         if min(healthy_channel, tumour_channel) < 0:
             continue
         for capture in held_out:
             cube, labels = capture.load()
-            shown = map_image(Setup(model), cube)
+            shown, plain = both_maps(model, Labelled(cube, labels))
+            own = plain.probabilities.swapaxes(1, 2)[labels == tumour] + _ODDS_FLOOR
+            if len(own):
+                tumour_odds[capture.patient].append(
+                    np.log(own[:, healthy_channel] / own[:, tumour_channel]).mean()
+                )
             for label, patients in passed.items():
                 claimed = shown.probabilities.swapaxes(1, 2)[(labels == label) & (shown.planes[1] == healthy)]
                 share = np.sort(
@@ -83,11 +91,22 @@ def healthy_threshold(trials: Sequence[Trial], classes: dict[int, str]) -> float
     safe = (painted.mean(axis=0) <= MEAN_TUMOUR_SHOWN_HEALTHY) & (
         painted.max(axis=0) <= WORST_TUMOUR_SHOWN_HEALTHY
     )
+    safe &= _next_patients_tumour(np.array([max(odds) for odds in tumour_odds.values()])) <= _THRESHOLDS
     kept = kept.mean(axis=0)[safe]
     if not kept.size or kept[0] < MIN_HEALTHY_KEPT:
         return None
     # The next patient's tumour may be harder than any so far, so take all the margin that comes cheaply.
     return float(_THRESHOLDS[safe][kept >= kept[0] - _HEALTHY_FOR_MARGIN][-1])
+
+
+def _next_patients_tumour(log_odds: np.ndarray) -> float:
+    """How healthy a new patient's tumour may look, from how the held-out ones differ among themselves.
+
+    This is Student's 95% prediction bound, so few patients, or unlike ones, earn little.
+    """
+    count = len(log_odds)
+    reach = stats.t.ppf(0.95, count - 1) * log_odds.std(ddof=1) * np.sqrt(1 + 1 / count)
+    return float(special.expit(log_odds.mean() + reach + _WITHIN_TUMOUR))
 
 
 def measured_accuracy(trials: Sequence[Trial], rules: Rules, classes: dict[int, str]) -> Accuracy | None:

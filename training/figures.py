@@ -36,9 +36,10 @@ def chart(x_label: str, y_label: str, *, size: tuple[float, float] = (4.2, 3.6))
         figure = Figure(size, dpi=130, layout="tight")
         result = Chart(figure.add_subplot(xlabel=x_label, ylabel=y_label))
         yield result
-        if result.axes.get_legend_handles_labels()[0]:
+        if names := result.axes.get_legend_handles_labels()[1]:
+            columns = max(int(size[0] * 13 / (max(map(len, names)) + 8)), 1)
             # Above the axes, where it can neither hide the data nor pass for it.
-            result.axes.legend(fontsize=8, loc="lower left", bbox_to_anchor=(0, 1), ncols=int(size[0] / 1.3))
+            result.axes.legend(fontsize=8, loc="lower left", bbox_to_anchor=(0, 1), ncols=columns)
         buffer = io.BytesIO()
         figure.savefig(buffer, format="png", pil_kwargs={"compress_level": 3})
         result.png = buffer.getvalue()

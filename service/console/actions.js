@@ -33,7 +33,6 @@ watch(
 onClick(byId("snapshot"), async () => {
   await call("POST", frozen() ? `snapshots?frame=${frozen()?.packets[0].frame}` : "snapshots");
   toast("snapshot saved");
-  dispatchEvent(new Event("snapshot"));
 });
 
 onClick(byId("record"), async () => {

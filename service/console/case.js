@@ -66,7 +66,6 @@ async function showSnapshots() {
 }
 
 watch(
-  () => [store.tab === "case", store.state?.case?.id],
+  () => [store.tab === "case", store.state?.case?.id, store.state?.last_snapshot],
   () => attempt(showSnapshots),
 );
-addEventListener("snapshot", () => attempt(showSnapshots));

@@ -31,6 +31,7 @@ interface State {
   display: { plain: boolean; merge_blood: boolean };
   calibration: { status: string; missing: string[]; white: Conditions | null; dark: Conditions | null };
   recording: { lost_frames: number; problem: string | null } | null;
+  last_snapshot: string | null;
   disk_minutes: number;
   case: { id: string; name: string; started: string; waiting: boolean } | null;
   points: TaughtPoint[];

@@ -25,7 +25,7 @@ async def take_snapshot(request: Request, frame: int | None = None) -> SnapshotR
     def save() -> SnapshotRecord:
         with station.acting("snapshot taken") as details:
             record = save_snapshot(station.writable_folder(), mapped, station.case and station.case.record.id)
-            details["name"] = record.name
+            details["name"] = station.last_snapshot = record.name
         return record
 
     return await asyncio.to_thread(save)

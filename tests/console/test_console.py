@@ -68,8 +68,9 @@ def test_a_whole_case_on_two_screens(serve_simulator, open_console, tmp_path):
     expect(page.locator("#inspected")).to_have_text("Dura")
     expect(page.locator("#probabilities")).to_contain_text("Tumour")
     press(page, "Snapshot")
-    open_tab(page, "Case")
-    expect(page.locator("#snapshot-list img")).to_have_count(1)
+    for screen in (page, other):
+        open_tab(screen, "Case")
+        expect(screen.locator("#snapshot-list img")).to_have_count(1)
     press(other, "Freeze")
     expect(other.locator("#source")).to_have_text("FROZEN")
     press(page, "End case")
