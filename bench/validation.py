@@ -42,7 +42,7 @@ def show(title: str, rows: list[list[object]]) -> None:
 
 
 def indian_pines() -> Cohort:
-    """Five stripes, taken in turn by two "patients". Labels within 4 pixels of a seam are dropped, so no two patches meet."""
+    """Five stripes, taken in turn by two "patients". Labels near a seam are dropped, so no two patches meet."""
     values, truth = (np.load(DATA / "cubes" / f"Indian_pines_{part}.npy") for part in ("corrected", "gt"))
     cube = Cube.from_spectra(values.reshape(145, 145, 25, 8).mean(axis=3), None)
     stripe, place = np.divmod(np.arange(145), 29)

@@ -50,5 +50,6 @@ def train(
         print_metrics("On unseen patients, plain", accuracy.plain, KEY_METRICS)
     if "healthy" in cohort.classes.values() and not ModelSummary.of(model).shows_healthy:
         print(
-            "It has not shown that it tells healthy from tumour in a new patient, so healthy stays undecided until taught."
+            "It has not shown that it tells healthy from tumour in a new patient, "
+            "so healthy stays undecided until taught."
         )

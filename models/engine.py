@@ -17,5 +17,5 @@ class Engine(Protocol):
         ...
 
     def probabilities(self, lines: Array) -> Array:
-        """(rows, bands, columns) to (rows, classes, columns), in float32. NaN pixels stay NaN, and a GPU's stay there."""
+        """(rows, bands, columns) to (rows, classes, columns), on the same device. NaN pixels stay NaN."""
         ...

@@ -40,7 +40,8 @@ def _describe(dataset: Any, snapshot: Snapshot, content: str) -> None:
     mark = snapshot.record.mark
     dataset.SpecificCharacterSet = "ISO_IR 192"
     dataset.SeriesDescription = f"{mark + ' ' if mark else ''}cortimap {content}, research only"
-    dataset.ImageComments = f"{mark + ': not the patient. ' if mark else ''}Frame {snapshot.record.frame}, model {snapshot.record.map.model}."
+    warning = f"{mark}: not the patient. " if mark else ""
+    dataset.ImageComments = f"{warning}Frame {snapshot.record.frame}, model {snapshot.record.map.model}."
     dataset.ContentQualification = "RESEARCH"
     dataset.BodyPartExamined = "BRAIN"
 
@@ -97,7 +98,8 @@ def _segmentation(snapshot: Snapshot, source: Any) -> Any:
     masks = snapshot.labels[None, :, :, None] == np.array(list(classes))
     # BINARY, because archives still refuse LABELMAP.
     segmentation: Any = highdicom.seg.Segmentation(
-        [source], masks, "BINARY", segments, highdicom.UID(), 2, highdicom.UID(), 1, "cortimap", "cortimap", release, "none",
+        [source], masks, "BINARY", segments, highdicom.UID(), 2, highdicom.UID(), 1,
+        "cortimap", "cortimap", release, "none",
         omit_empty_frames=False,
         specific_character_set="ISO_IR 192",
     )  # fmt: skip

@@ -237,5 +237,6 @@ class _Client:
         elif name not in self._ignored and len(self._ignored) < 16:
             self._ignored.add(name)
             raise InputError(
-                f"the tool {name} is ignored; expected a name that starts with {settings.igtl_pointer} or {settings.igtl_camera}"
+                f"the tool {name} is ignored; "
+                f"expected a name that starts with {settings.igtl_pointer} or {settings.igtl_camera}"
             )

@@ -290,7 +290,9 @@ class Station:
             model = lessons.model
         calibration = equipment.calibration
         shape = calibration.cube_shape if calibration else (217, 409)
-        needs = f"the service needs a {' and a '.join(equipment.missing)}{'' if equipment.sensor is None else ' reference'}"
+        needs = f"the service needs a {' and a '.join(equipment.missing)}" + " reference" * bool(
+            equipment.sensor
+        )
         too_slow = self.library.seconds_for(model, shape) > MAX_STALE_S / 2
         return Configuration(
             Setup(model, calibration),

@@ -88,7 +88,8 @@ async def upload_reference(request: Request, kind: ReferenceKind) -> Conditions:
             reference.pixels.dtype,
         ):
             raise InputError(
-                f"the upload is {reference.pixels.shape} {reference.pixels.dtype}; the frames are {frame.pixels.shape} {frame.pixels.dtype}"
+                f"the upload is {reference.pixels.shape} {reference.pixels.dtype}; "
+                f"the frames are {frame.pixels.shape} {frame.pixels.dtype}"
             )
         station.use_reference(kind, reference)
         return reference.conditions

@@ -40,7 +40,8 @@ class ByPoints(BaseModel):
 class Pose(BaseModel):
     system: System
     pose: tuple[MatrixRow, MatrixRow, MatrixRow, MatrixRow] = Field(
-        description="By rows, from the camera (x along the columns, y down the rows, z forward) to the patient, in millimetres."
+        description="By rows, from the camera (x along the columns, y down the rows, z forward) "
+        "to the patient, in millimetres."
     )
 
 

@@ -147,7 +147,7 @@ def labelling_frame(request: Request) -> Response:
 
 @router.get("/labelling/angles", response_class=Response, responses={200: {"content": {_BYTES: BINARY}}})
 def angles(request: Request, row: int, column: int) -> Response:
-    """Every pixel's spectral angle to this one, as little-endian float32 in radians, so that a slider needs no requests."""
+    """Every pixel's spectral angle to this one, as little-endian float32 in radians, for a live slider."""
     return Response(
         spectral_angles(_labelling(request).cube, row, column).astype("<f4").tobytes(), media_type=_BYTES
     )

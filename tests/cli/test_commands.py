@@ -17,7 +17,8 @@ from support import TLSIMU, deep_inside, refusal, run, succeed
 
 
 def test_help_imports_no_heavy_library():
-    script = "import sys, cortimap.cli.main; print({'numpy', 'numba', 'onnx', 'fastapi', 'sklearn', 'torch', 'cv2'} & set(sys.modules))"
+    heavy = {"numpy", "numba", "onnx", "fastapi", "sklearn", "torch", "cv2"}
+    script = f"import sys, cortimap.cli.main; print({heavy} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "set()"
 
 

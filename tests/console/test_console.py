@@ -120,7 +120,10 @@ def test_the_page_blanks_by_itself_and_comes_back(serve_simulator, open_console)
     server.process.send_signal(signal.SIGCONT)
     expect(shown_map(page)).to_be_visible()
 
-    hide = "hidden => { Object.defineProperty(document, 'hidden', {value: hidden, configurable: true}); document.dispatchEvent(new Event('visibilitychange')) }"
+    hide = """hidden => {
+      Object.defineProperty(document, 'hidden', {value: hidden, configurable: true});
+      document.dispatchEvent(new Event('visibilitychange'));
+    }"""
     page.evaluate(hide, True)
     expect(veil).to_contain_text("asleep")
     page.evaluate(hide, False)

@@ -43,7 +43,9 @@ def test_clara_runs_both_stages_without_torch_and_over_http(table, new_table, tm
         2,
         "microsoft/resnet-18",
     )
-    script = "import sys; from cortimap.cli.main import app; app(standalone_mode=False); sys.exit('torch' in sys.modules)"
+    script = (
+        "import sys, cortimap.cli.main as m; m.app(standalone_mode=False); sys.exit('torch' in sys.modules)"
+    )
     command = ["spectra", "predict", new_table, "--model", model, "--json", "--explain", tmp_path / "maps"]
     output = subprocess.run([sys.executable, "-c", script, *command], capture_output=True, check=True).stdout
     grades = list(map(json.loads, output.splitlines()))

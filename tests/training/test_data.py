@@ -53,7 +53,8 @@ def own_data(tmp_path):
     np.save(tmp_path / "cubes" / "a.npy", SPECTRA[..., :7])
     np.save(tmp_path / "labels.npy", np.array([[0, 10, 10], [20, 20, 30], [0, 0, 0]]))
     (tmp_path / "manifest.csv").write_text(
-        "My study\r\n\r\nPatient;Image;Labels;Capture\r\nAnn;cubes\\a.npy;labels.npy;1\r\nANN ;cubes/a.npy;labels.npy;2\r\n"
+        "My study\r\n\r\nPatient;Image;Labels;Capture\r\n"
+        "Ann;cubes\\a.npy;labels.npy;1\r\nANN ;cubes/a.npy;labels.npy;2\r\n"
     )
     return tmp_path
 
