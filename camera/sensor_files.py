@@ -12,7 +12,7 @@ from defusedxml.ElementTree import fromstring
 
 from ..core.errors import InputError, reading, validated
 from ..core.files import read_limited, write_whole
-from ..core.tables import read_rows, to_number
+from ..core.tables import Row, read_rows, to_number
 from .sensor import Sensor
 
 MAX_XML_BYTES = 16 * 2**20
@@ -63,10 +63,26 @@ def write_sensor_table(path: Path, sensor: Sensor) -> None:
     write_whole(path, "".join(",".join(map(str, row)) + "\n" for row in [header, *rows]).encode())
 
 
+def _by_column_names(rows: list[Row]) -> list[Row]:
+    """Under a header of wavelength and cell_0, cell_1, …, columns may come in any order, and among others."""
+    for place, (_, names) in enumerate(rows):
+        numbered = {
+            int(m[1]): n for n, name in enumerate(names) if (m := re.fullmatch(r"(?i)cell[ _]?(\d+)", name))
+        }
+        wavelength = [n for n, name in enumerate(names) if name.lower().startswith("wavelength")]
+        if numbered and len(wavelength) == 1:
+            order = wavelength + [numbered[number] for number in sorted(numbered)]
+            return [
+                Row(line, [(cells + [""] * len(names))[n] for n in order])
+                for line, cells in rows[place + 1 :]
+            ]
+    return rows
+
+
 def _table_fields(path: Path) -> dict[str, Any]:
     table: list[list[float]] = []
-    for line, cells in read_rows(path):
-        while not cells[0]:
+    for line, cells in _by_column_names(read_rows(path)):
+        while len(cells) > 1 and not cells[0]:
             cells = cells[1:]
         numbers = [to_number(cell) for cell in cells]
         values = [number for number in numbers if number is not None]

@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import io
 import sys
 from importlib.metadata import version
 from typing import Annotated
@@ -60,6 +61,8 @@ def main() -> None:
     # Searching the libraries' objects for cycles, as they load and again at exit, takes a third of a short run.
     gc.set_threshold(50_000)
     atexit.register(gc.freeze)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A name must not be lost to a terminal that cannot show it.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app()
     except (InputError, OSError) as error:

@@ -4,6 +4,7 @@ import csv
 import io
 import math
 import re
+import unicodedata
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -13,6 +14,7 @@ from .files import read_limited
 
 MAX_TABLE_BYTES = 16 * 2**20
 _SPACED_NUMBERS = re.compile(r" *[-+.\deE]+( +[-+.\deE]+)+ *")
+_SPREADSHEET_ERROR = re.compile(r"#(N/A|[A-Z/0]+[!?])")
 _ACTIVE_STARTS = ("=", "+", "-", "@", "\t", "\r", "#", ";")
 
 
@@ -41,12 +43,22 @@ def split_rows(text: str) -> Iterator[Row]:
     counts[" "] = sum(bool(_SPACED_NUMBERS.fullmatch(line)) for line in lines)
     separator = next((mark for mark, count in counts.items() if 2 * count > max(counts.values())), ",")
     reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True)
+    started = False
     for raw in reader:
         cells = [cell.strip() for cell in raw]
         while cells and not cells[-1]:
             cells.pop()
-        if cells and not cells[0].startswith("#"):
+        if cells and not _is_comment(cells, started):
+            started = True
             yield Row(reader.line_num, cells)
+
+
+def _is_comment(cells: list[str], in_table: bool) -> bool:
+    """A row that starts with a spreadsheet's error, a "#" heading or a name such as "#12" is none."""
+    first = cells[0]
+    if not first.startswith("#") or _SPREADSHEET_ERROR.fullmatch(first):
+        return False
+    return len(cells) == 1 or first.startswith("# ") or not (in_table or first == "#")
 
 
 def as_text_cell(text: str) -> str:
@@ -84,7 +96,7 @@ def read_records(
 def to_number(cell: str) -> float | None:
     """The finite number in a cell, written with a decimal point or comma."""
     try:
-        value = float(cell.replace(",", ".").replace("−", "-"))
+        value = float(unicodedata.normalize("NFKC", cell).replace(",", ".").replace("−", "-"))
     except ValueError:
         return None
     return value if math.isfinite(value) else None

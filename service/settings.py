@@ -80,6 +80,11 @@ class Settings(BaseModel):
     def _digits_as_text(cls, value: Any) -> Any:
         return str(value) if isinstance(value, int) else value
 
+    @field_validator("source")
+    @classmethod
+    def _keyword_in_any_case(cls, value: str | None) -> str | None:
+        return value.lower() if value and value.lower() in (CAMERA, SIMULATOR) else value
+
     @property
     def on_loopback(self) -> bool:
         try:
@@ -136,7 +141,9 @@ def _read_config(path: Path) -> dict[str, Any]:
         values = {key.replace("-", "_"): value for key, value in table.items()}
         _refuse_unknown(list(values))
         for key, value in values.items():
-            if key in _PATHS or (key == "source" and value not in (CAMERA, SIMULATOR)):
+            if value == "":
+                raise InputError(f"{key} is empty; give it a value, or leave it out")
+            if key in _PATHS or (key == "source" and value.lower() not in (CAMERA, SIMULATOR)):
                 values[key] = (
                     [str(path.parent / item) for item in value]
                     if isinstance(value, list)

@@ -106,13 +106,15 @@ def _described(spectrum: Spectrum, fields: dict[str, str]) -> Spectrum:
 
 def _in_rows(header: Row, start: int, rows: Iterator[Row]) -> list[Spectrum]:
     axis = _numbers(header.line, header.cells[start:], len(header.cells) - start)
+    if any(to_number(heading) is not None for heading in header.cells[:start]):
+        raise InputError(f"line {header.line} holds {header.cells[start - 1]!r:.40} among its wavenumbers")
     fields = [field_of(heading) for heading in header.cells[:start]]
     values, texts = [], []
     for line, cells in rows:
         if not values and set(cells) <= _ORANGE_TYPES:  # Orange's second and third header rows.
             roles = next(rows, Row(0, [])).cells
             fields = ["label" if roles[n : n + 1] == ["class"] else field for n, field in enumerate(fields)]
-        elif cells != header.cells:
+        elif cells != header.cells and (len(cells) > 1 or start < 2):  # Or it is a footnote.
             values.append(_numbers(line, cells[start:], len(axis)))
             texts.append({f: cell for f, cell in reversed(list(zip(fields, cells, strict=False))) if f})
             check_count(len(values), len(axis))
@@ -136,16 +138,23 @@ def _in_columns(preamble: list[Row], rows: Iterable[Row]) -> list[Spectrum]:
     table = np.full((width, len(lines)), np.nan)
     for place, numbers in enumerate(lines):
         table[: len(numbers), place] = numbers
-    first = int(width > 2 and _counts_up(table[0]) and is_axis(table[1]))  # After a column of row numbers.
-    headers = [(cells + [""] * width)[first:width] for cells in headers if len(cells) > 1]
+    headers = [cells + [""] * (width - len(cells)) for cells in headers if len(cells) > 1]
+    order = list(
+        range(int(width > 2 and _counts_up(table[0]) and is_axis(table[1])), width)
+    )  # No row numbers.
+    if headers and (named := [n for n in order if _AXIS_NAME.search(headers[-1][n]) and is_axis(table[n])]):
+        if len(named) > 1:
+            raise InputError(f"has {len(named)} columns of wavenumbers; expected one for all its spectra")
+        order.sort(key=lambda column: column != named[0])
+    table, headers = table[order], [[cells[column] for column in order] for cells in headers]
     if headers and _WAVELENGTH_UNIT.search(headers[-1][0]):
         raise InputError(f"its axis is {headers[-1][0]!r}; expected wavenumbers or Raman shift in cm⁻¹")
     fields = {field: cells for cells in headers if (field := field_of(cells[0]))}
     plain = [cells for cells in headers if not field_of(cells[0])]
-    if plain and width > first + 2:
+    if plain and len(table) > 2:
         fields.setdefault("name", plain[-1])
     spectra = []
-    for column, spectrum in enumerate(spectra_on(table[first], table[first + 1 :]), 1):
+    for column, spectrum in enumerate(spectra_on(table[0], table[1:]), 1):
         transmittance = any(_TRANSMITTANCE.search(cells[column]) for cells in plain)
         texts = {field: cells[column] for field, cells in fields.items()}
         spectra.append(_described(spectrum.as_absorbance() if transmittance else spectrum, texts))

@@ -14,6 +14,7 @@ from ..models.mapping import channels
 from ..models.model import Model
 from ..models.rules import Familiarity, Rules
 from .cohort import Capture, Cohort, Labelled
+from .folds import Fold
 from .metrics import mean_metrics
 from .scoring import both_maps, summed, tally_map
 
@@ -37,7 +38,9 @@ class Trial(NamedTuple):
     held_out: list[Capture]
 
 
-def familiarity_limit(trials: Sequence[Trial], cohort: Cohort, own: Familiarity) -> float:
+def familiarity_limit(
+    held_out: Sequence[tuple[Familiarity, Fold]], cohort: Cohort, own: Familiarity
+) -> float:
     """Wide enough for nearly all the tissue of nearly all new patients, and of the training ones."""
 
     def reach(rule: Familiarity, capture: Capture) -> float:
@@ -47,7 +50,7 @@ def familiarity_limit(trials: Sequence[Trial], cohort: Cohort, own: Familiarity)
         )
 
     seen = [reach(own, capture) for capture in cohort.captures]
-    unseen = [reach(trial.familiarity, capture) for trial in trials for capture in trial.held_out]
+    unseen = [reach(rule, capture) for rule, fold in held_out for capture in fold.test]
     limits = [np.quantile(seen, 0.9) * (1 if unseen else 2), np.quantile(unseen or [0], 0.9)]
     return _FAMILIAR_MARGIN * float(max(limits))
 

@@ -9,7 +9,7 @@ from ..models.card import ModelCard, Provenance
 from ..models.model import Model
 from ..models.rules import Familiarity, Rules
 from .cohort import Cohort
-from .evidence import Trial, familiarity_limit, healthy_threshold, measured_accuracy
+from .evidence import MIN_PATIENTS, Trial, familiarity_limit, healthy_threshold, measured_accuracy
 from .folds import patient_folds
 from .parallel import run_folds
 from .pixel_models import fit_pixel_model, tuned_setting
@@ -27,11 +27,15 @@ def train(cohort: Cohort, recipe: Recipe, *, measure: bool = True) -> Model:
         recipe = replace(recipe, setting=tuned_setting(cohort, recipe))
     folds = patient_folds(cohort, recipe.held_out_folds, recipe.seed) if recipe.held_out_folds > 1 else []
     folds = [fold for fold in folds if fold.training and len(cohort.only(fold.training).classes) > 1]
-    jobs = [partial(_fit, part, recipe) for part in (cohort, *(cohort.only(fold.training) for fold in folds))]
+    parts = [cohort.only(fold.training) for fold in folds]
+    # With too few patients to earn healthy, held-out models would serve only to measure.
+    worthwhile = measure or len(cohort.patients) >= MIN_PATIENTS
+    jobs = [partial(_fit, part, recipe) for part in (cohort, *(parts if worthwhile else ()))]
     # The other kinds use every core for one fit, and so do an evaluation's folds.
     (model, familiarity), *fitted = run_folds(jobs, side_by_side=measure and recipe.kind == Kind.SVM)
-    trials = [Trial(*pair, fold.test) for pair, fold in zip(fitted, folds, strict=True)]
-    familiarity.limit = familiarity_limit(trials, cohort, familiarity)
+    trials = [Trial(*pair, fold.test) for pair, fold in zip(fitted, folds, strict=False)]
+    unlimited = [trial.familiarity for trial in trials] or [tissue_statistics(part)[1] for part in parts]
+    familiarity.limit = familiarity_limit(list(zip(unlimited, folds, strict=True)), cohort, familiarity)
     rules = Rules(familiarity=familiarity, healthy_from=healthy_threshold(trials, cohort.classes))
     tissues = model.card.tissues
     if tissues:

@@ -46,3 +46,8 @@ def test_any_text_gives_whole_records_or_an_input_error(tmp_path_factory, text):
     with contextlib.suppress(InputError):
         records = read_records(path, ["row"])
         assert all("row" in record.fields for record in records)
+
+
+def test_a_row_that_starts_with_a_hash_is_not_always_a_comment(tmp_path):
+    (path := tmp_path / "t.csv").write_text("#Export,v2\npatient,labels\n#12,a\n# checked, twice\n#N/A,b\n")
+    assert [record.fields["patient"] for record in read_records(path, ["patient"])] == ["#12", "#N/A"]

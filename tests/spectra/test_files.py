@@ -29,6 +29,7 @@ LAYOUTS = {
     "spaces": text(IN_COLUMNS, "   "),
     "header and footer": text([["Run 7"], ["Raman shift", "a", "b"], *IN_COLUMNS, ["end of data"]]),
     "numbered rows": text([["", "wavenumber", "a", "b"], *([n, *row] for n, row in enumerate(IN_COLUMNS))]),
+    "axis last": text([["a", "b", "Wavenumber"], *(row[1:] + row[:1] for row in IN_COLUMNS)]),
     "rows": text(IN_ROWS),
     "rows of numbers": text([AXIS, *VALUES]),
     "transposed": text(zip(*IN_ROWS, strict=True)),

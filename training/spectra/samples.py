@@ -18,6 +18,7 @@ from ...spectra.spectrum import MIN_POINTS, Spectrum
 from ...spectra.tables import FIELDS, field_of
 
 _MAX_CLASSES = 254
+_COLUMNS = {alias: "file" if field == "name" else field for alias, field in FIELDS.items()}
 
 
 @dataclass(frozen=True, eq=False)
@@ -131,7 +132,7 @@ def _from_tables(path: Path, transmittance: bool) -> list[Spectrum]:
 def _from_sheet(sheet: Path, path: Path, transmittance: bool) -> list[Spectrum]:
     """A row names a file, all files with one stem, or a spectrum of the table `path`."""
     with reading(sheet, "label sheet"):
-        records = read_records(sheet, ["name", "label"], aliases=FIELDS)
+        records = read_records(sheet, ["file", "label"], aliases=_COLUMNS)
     folder = sheet.parent if path == sheet else path
     sources: dict[str, list[Path | Spectrum]] = defaultdict(list)
     if folder.is_dir():
@@ -146,10 +147,10 @@ def _from_sheet(sheet: Path, path: Path, transmittance: bool) -> list[Spectrum]:
     for line, cells in tracked(records, "Reading", len(records)):
         fields = {
             key: from_text_cell(cells[key])
-            for key in ("name", "label", "subject", "sample")
+            for key in ("file", "label", "subject", "sample")
             if cells.get(key)
         }
-        name = fields.pop("name", "")
+        name = fields.pop("file", "")
         with naming(f"{sheet}: line {line}"):
             if not (found := sources[PureWindowsPath(name).as_posix().casefold()]):
                 raise InputError(f"{name!r} is not in {folder}")
