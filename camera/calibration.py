@@ -4,6 +4,7 @@ import copy
 from pathlib import Path
 from typing import Self
 
+import cv2
 import numpy as np
 
 from ..core.errors import InputError, naming, size_text
@@ -25,6 +26,7 @@ MAX_DARK = 0.25
 WHITE_TARGET = 0.85
 
 MAX_SATURATED_WHITE = 0.05  # Share of pixels.
+MAX_DETAIL = 0.1  # Of `detail`. Whites measure up to 0.03, and pictures of brain from 0.12.
 MAX_TYPICAL_BRIGHTNESS = 1.25  # The white target reflects 95%; most of a scene cannot outshine it.
 PAPER_FRAME_SHAPE = (1088, 2048)
 
@@ -120,7 +122,7 @@ class Calibration:
 def check_reference(
     sensor: Sensor, reference: Reference, kind: ReferenceKind, *, dark_level: float = 0
 ) -> None:
-    """Refuse a white that is saturated or nearly black, and a dark that has seen light."""
+    """Refuse a white that is saturated, nearly black or a picture of something, and a dark that has seen light."""
     cells = _checked_cells(sensor, reference)[::2, ::2]
     full_scale = sensor.full_scale(cells.dtype)
     level = float(np.median(cells))
@@ -134,9 +136,20 @@ def check_reference(
             f"is nearly black, {level - dark_level:.0f} of {full_scale} above the dark; "
             f"expected at least {MIN_WHITE * full_scale:.0f}"
         )
+    elif kind == "white" and (contrast := detail(sensor, reference.pixels)) > MAX_DETAIL:
+        fault = f"shows detail of {contrast:.0%} contrast; expected the white target to fill the view"
     else:
         return
     raise InputError(f"{reference.name}: the {kind} reference {fault}")
+
+
+def detail(sensor: Sensor, pixels: np.ndarray) -> float:
+    """The local contrast. A target or a lens cap has none; tissue would otherwise pass for a dim white."""
+    level = sensor.cells(pixels).mean(axis=2, dtype=np.float32)
+    reach = min(8, min(level.shape) / 12)  # Less in a small picture, or its vignetting would count.
+    smooth = cv2.GaussianBlur(level, (0, 0), reach)
+    floor = 0.02 * sensor.full_scale(pixels.dtype)
+    return float(np.quantile(np.abs(level - smooth) / np.maximum(smooth, floor), 0.95))
 
 
 def suggest_exposure(

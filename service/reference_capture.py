@@ -5,11 +5,10 @@ import queue
 from collections.abc import Generator, Iterator
 from datetime import UTC, datetime
 
-import cv2
 import numpy as np
 from pydantic import BaseModel, Field
 
-from ..camera.calibration import check_reference, suggest_exposure
+from ..camera.calibration import MAX_DETAIL, check_reference, detail, suggest_exposure
 from ..camera.frame import CameraSettings, Frame, Origin
 from ..camera.references import Conditions, Reference, ReferenceKind, average_frames
 from ..camera.sensor import Sensor
@@ -20,7 +19,6 @@ from .faults import ConflictError, UnavailableError
 from .live import MAX_STALE_S, Live
 
 _MAX_FLICKER = 0.01  # Of the full scale, between the frames' means.
-_MAX_TEXTURE = 0.08
 _HISTOGRAM_BINS = 64
 
 
@@ -99,20 +97,9 @@ def capture_reference(
     check_reference(sensor, reference, kind)
     if (flicker := np.ptp(levels) / full_scale) > _MAX_FLICKER * (3 if kind == "white" else 1):
         raise InputError(f"the view changed by {flicker:.0%} while the {kind} was taken; hold it steady")
-    _check_blank(sensor, pixels, kind)
+    if kind == "dark" and (contrast := detail(sensor, pixels)) > MAX_DETAIL:
+        raise InputError(f"the dark shows detail of {contrast:.0%} contrast; expected a covered lens")
     return reference
-
-
-def _check_blank(sensor: Sensor, pixels: np.ndarray, kind: ReferenceKind) -> None:
-    """A target or a lens cap has no detail. Tissue does, and would otherwise pass for a dim white."""
-    level = sensor.cells(pixels).mean(axis=2, dtype=np.float32)
-    smooth = cv2.GaussianBlur(level, (0, 0), 8)
-    texture = np.quantile(
-        np.abs(level - smooth) / np.maximum(smooth, 0.02 * sensor.full_scale(pixels.dtype)), 0.95
-    )
-    if texture > _MAX_TEXTURE:
-        expected = "the white target to fill the view" if kind == "white" else "a covered lens"
-        raise InputError(f"the {kind} shows detail of {texture:.0%} contrast; expected {expected}")
 
 
 def _next_frames(live: Live, count: int) -> Generator[Frame]:

@@ -105,6 +105,13 @@ def test_unfit_frames_and_references_are_refused(scene, calibration, spoil, caus
         Calibration(scene.sensor, Reference(white, "w"), Reference(dark, "d")).to_cube(frame)
 
 
+def test_a_picture_of_brain_is_no_white(real_calibration, shared):
+    sensor, dark = real_calibration.sensor, real_calibration.dark
+    for frame in sorted(shared.glob("captures/frames/*.tif")):
+        with pytest.raises(InputError, match="shows detail"):
+            Calibration(sensor, Reference(read_image(frame), "w"), dark)
+
+
 def test_references_hold_for_their_own_exposure_only(scene, calibration):
     calibration.check_settings(scene.settings)
     with pytest.raises(InputError, match=r"exposure_us 70000\.0, not 35000"):
