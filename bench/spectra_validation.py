@@ -28,7 +28,7 @@ CASCADES = (SpectraKind.PCA_SVM, SpectraKind.PCA_LDA, SpectraKind.LDA, SpectraKi
 
 
 def open_set(name: str) -> Samples:
-    spectra = read_labelled([DATA / "spectra" / "sets" / f"{name}.npz"], None)
+    spectra, _ = read_labelled([DATA / "spectra" / "sets" / f"{name}.npz"], None)
     axis = shared_axis(spectra, SETS[name][0], None)
     return Samples.of(spectra, Preparation(low=axis[0], high=axis[-1], points=len(axis)))
 

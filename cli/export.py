@@ -31,6 +31,8 @@ def export(
 ) -> None:
     """Write a recording's frames, cubes or video, or a snapshot as DICOM."""
     refuse_overwriting(out, stored)
+    if out.suffix.lower() in (".avi", ".mov", ".mkv", ".webm"):
+        raise InputError(f"{out}: videos are written as .mp4 only")
     guess = (
         ExportFormat.DICOM
         if stored.is_dir()

@@ -10,7 +10,7 @@ from typer import Exit, Option, Typer
 
 from ..core.choices import SpectraKind, SpectraProtocol
 from ..core.errors import InputError
-from ..core.progress import showing_progress
+from ..core.progress import console, showing_progress
 from . import options
 from . import spectra_options as shared
 from .output import print_metrics, refuse_overwriting
@@ -145,7 +145,8 @@ def train(
         print_metrics("On unseen subjects", card.accuracy.shown, KEY_METRICS[:4])
     else:
         print(
-            "Its accuracy on unseen subjects was not measured: that needs --folds, and several subjects a class."
+            "Its accuracy on unseen subjects was not measured: "
+            "that needs a subject column, three subjects a class, and --folds."
         )
 
 
@@ -174,11 +175,13 @@ def evaluate(
         {"protocol": protocol, "leak": plan.leak} if kind else {"protocol": "existing model", "leak": None}
     )
     with showing_progress():
-        samples = shared.open_samples(given | {"data": data})
+        graders = {str(path): Grader.load(path) for path in model or ()}
+        known = sorted({name for grader in graders.values() for name in grader.card.classes.values()})
+        samples = shared.open_samples(given | {"data": data}, known)
         for recipe in (shared.recipe_for(each, samples, given) for each in kind or ()):
             results[recipe.name] = cross_validate(samples, recipe, plan, given["scheduler"])
-        for path in model or ():
-            results[str(path)], leak = score_model(samples, Grader.load(path))
+        for name, grader in graders.items():
+            results[name], leak = score_model(samples, grader)
             header["leak"] = header["leak"] or leak
     for name, figures in write_report(out, samples, results, header, shared.chosen_steps(given))[
         "kinds"
@@ -210,6 +213,8 @@ def predict(
         raise Exit(2)
     assessment = grader.assess(spectra)
     grades = grader.grades(assessment, explain=bool(explain))
+    if len(grades) < len(spectra):
+        console.print(f"note: {len(spectra)} scans were joined into {len(grades)} sample(s), as in training")
     for grade in grades:
         shares = ", ".join(f"{name} {share:.2f}" for name, share in (grade.probabilities or {}).items())
         verdict = f"{grade.grade} ({shares})" if grade.grade else f"no grade, because {grade.reason}"
@@ -238,7 +243,7 @@ def dispute(
 ) -> None:
     """Train an ensemble on the undisputed samples, and picture its median and range for the disputed ones."""
     from ..core.files import write_json, write_whole
-    from ..training.spectra.pictures import ensemble_chart, ensemble_opinions
+    from ..training.spectra.pictures import ensemble_chart, ensemble_opinions, involved_subjects
 
     spectra, failed = shared.read_all(disputed, given["transmittance"])
     if failed:
@@ -246,7 +251,14 @@ def dispute(
     with showing_progress():
         samples = shared.open_samples(given | {"data": data})
         recipe = shared.recipe_for(kind, samples, given)
-        opinions = ensemble_opinions(samples, recipe, spectra, members, given["scheduler"])
-    write_json(out / "ensemble.json", {"format_version": 1, "members": members, "samples": opinions})
+        left_out = involved_subjects(samples, spectra)
+        opinions = ensemble_opinions(samples, recipe, spectra, left_out, members, given["scheduler"])
+    print(
+        f"Left out of training, as the disputed samples' subjects: {', '.join(left_out) or 'none were recognised'}"
+    )
+    write_json(
+        out / "ensemble.json",
+        {"format_version": 1, "members": members, "left_out": left_out, "samples": opinions},
+    )
     write_whole(out / "ensemble.png", ensemble_chart(samples.classes, opinions))
     print(out / "ensemble.png")

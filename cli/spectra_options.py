@@ -1,5 +1,6 @@
 """Options that the spectra commands share."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -85,32 +86,36 @@ def frame_for(spectra: list["Spectrum"], given: dict[str, Any]) -> "Preparation"
 def read_all(files: list[Path], transmittance: bool) -> tuple[list["Spectrum"], bool]:
     """The spectra, and whether a file was bad. It is reported, and does not lose the others."""
     from ..core.progress import showing_progress, tracked
-    from ..spectra.files import read_spectra, spectra_files
+    from ..spectra.files import entries
     from .output import report_error
 
-    spectra, failed, paths = [], False, [file for path in files for file in spectra_files(path)]
+    spectra, failed, found = [], False, entries(files)
     with showing_progress():
-        for path in tracked(paths, "Reading", len(paths)):
+        for entry in tracked(found, "Reading", len(found)):
             try:
-                spectra += read_spectra(path, transmittance=transmittance)
+                spectra += entry.read(transmittance=transmittance)
             except InputError as error:
                 report_error(error)
                 failed = True
     return spectra, failed
 
 
-def open_samples(given: dict[str, Any]) -> "Samples":
+def open_samples(given: dict[str, Any], known: Sequence[str] = ()) -> "Samples":
     from collections import Counter
 
     from ..training.spectra.samples import Samples, read_labelled
 
-    spectra = read_labelled(
+    spectra, unlisted = read_labelled(
         list(map(Path, given["data"])),
         given["labels"] and Path(given["labels"]),
         merged=[_names(group) for group in given["merge"] or ()],
         transmittance=given["transmittance"],
     )
-    samples = Samples.of(spectra, frame_for(spectra, given))
+    if unlisted:
+        print(
+            f"note: {len(unlisted)} file(s) are not in the label sheet and are left out, such as {min(unlisted)}"
+        )
+    samples = Samples.of(spectra, frame_for(spectra, given), known)
     for flag, count in Counter(filter(None, samples.resampled.flags)).items():
         print(f"note: {count} of {len(samples.labels)} left out of training, each because {flag}")
     return samples

@@ -72,7 +72,7 @@ def _decide(
         known = simd.load(familiar, (row, column))
         shown = simd.if_less(best * known, MIN_CONFIDENCE, UNDECIDED, first)
     if healthy >= 0:
-        rival = simd.load(probabilities, (row, tumour, column)) if tumour >= 0 else simd.splat(0.0)
+        rival = simd.load(probabilities, (row, tumour, column)) if tumour >= 0 else 1.0 - best
         share = simd.if_less(0.0, simd.load(may_be_healthy, (row, column)), best / (best + rival), -1.0)
         # Negative where the pixel is healthy by probability, but not by the rule.
         offset = first - labels[healthy]

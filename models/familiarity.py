@@ -9,20 +9,23 @@ from ..core.gpu import Array, empty_beside
 from ..core.pixel_kernel import PixelKernel, Tiles
 from .rules import Familiarity
 
-_AXES = 10
+AXES = 10
 
 
 def describe(covariance: np.ndarray, centres: np.ndarray) -> Familiarity:
-    """From the covariance of pixels about their tissue's mean. The limit is left for the caller to earn."""
-    from scipy.linalg import eigh
+    """From the covariance of pixels about their tissue's mean."""
+    variances, vectors = np.linalg.eigh(covariance)
+    kept = min(AXES, len(variances) - 1)
+    return from_axes(vectors.T[::-1][:kept], variances[::-1][:kept], variances.sum(), centres)
 
-    size = len(covariance)
-    kept = min(_AXES, size - 1)
-    variances, vectors = eigh(covariance, subset_by_index=(size - kept, size - 1))
+
+def from_axes(axes: np.ndarray, variances: np.ndarray, total: float, centres: np.ndarray) -> Familiarity:
+    """From the main axes, and the variance along them and in all. The limit is left for the caller to earn."""
+    other = (total - variances.sum(dtype=np.float64)) / (axes.shape[1] - len(axes))
     return Familiarity(
-        axes=vectors.T.tolist(),
+        axes=axes.tolist(),
         spreads=np.sqrt(np.maximum(variances, 1e-8)).tolist(),
-        other_spread=float(np.sqrt(max((np.trace(covariance) - variances.sum()) / (size - kept), 1e-8))),
+        other_spread=float(np.sqrt(max(other, 1e-8))),
         centres=centres.tolist(),
         limit=0,
     )

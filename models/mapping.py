@@ -188,11 +188,21 @@ def channels(classes: dict[int, str], *names: str) -> list[int]:
     return [-1 if label is None else sorted(classes).index(label) for label in found]
 
 
+def rivals_of_healthy(classes: dict[int, str]) -> list[int]:
+    """The labels that must not be shown as healthy: tumour or, as it may go by any name, all the others.
+
+    A brain model that has never seen tumour has none, and so cannot earn healthy.
+    """
+    if tumour := find_label("tumour", classes):
+        return [tumour]
+    healthy = find_label("healthy", classes)
+    return (
+        [] if classes.items() <= BRAIN_CLASSES.items() else [label for label in classes if label != healthy]
+    )
+
+
 def healthy_rule(classes: dict[int, str], shown_from: float | None) -> HealthyRule:
-    """A brain model that has never seen tumour is held to the rule too; other subjects are not."""
     healthy, tumour = channels(classes, "healthy", "tumour")
-    if tumour < 0 and not classes.items() <= BRAIN_CLASSES.items():
-        return HealthyRule()
     return HealthyRule(healthy, tumour, np.inf if shown_from is None else shown_from)
 
 

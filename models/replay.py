@@ -47,6 +47,11 @@ def recompute(recording: Recording, model: Model | None = None) -> Iterator[Reco
 
     @lru_cache(2)
     def setup(name: str, calibration: CalibrationNames) -> Setup:
+        for label, tissue in (model or original(name)).card.classes.items():
+            if (recorded := original(name).card.classes.get(label, tissue)) != tissue:
+                raise InputError(
+                    f"the new model's label {label} is {tissue}; in the recording it is {recorded}"
+                )
         return Setup(model or original(name), recording.calibration(calibration))
 
     def read(place: int) -> tuple[MapHeader, np.ndarray, np.ndarray | None]:

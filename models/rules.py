@@ -39,7 +39,7 @@ class Rules(BaseModel):
     familiarity: Familiarity | None = None
     healthy_from: FiniteFloat | None = Field(
         default=None,
-        description="The share of healthy in healthy + tumour from which healthy is shown. Null: never.",
+        description="The share of healthy in healthy + its rivals from which healthy is shown. Null: never.",
     )
     likeness: Likeness | None = None
 

@@ -66,6 +66,8 @@ class MapSummary(BaseModel):
             notes.append("the cube has no wavelengths; its bands were taken to be the model's")
         if model.card.provenance.simulated:
             notes.append("the model was trained on simulated data")
+        if model.taught:
+            notes.append("the model was taught on one patient, and is wrong on any other")
         rule = healthy_rule(model.card.classes, model.card.rules.healthy_from)
         if not display.plain and rule.shown_from == np.inf and rule.healthy >= 0:
             notes.append(

@@ -19,7 +19,7 @@ from .blend import Blend, blend_graph
 from .blur import local_mean
 from .card import Provenance
 from .linear import Linear
-from .mapping import channels
+from .mapping import channels, rivals_of_healthy
 from .model import Model
 from .onnx_file import serialise
 from .rules import Rules, TeachingPoint, TissueStatistics
@@ -110,11 +110,9 @@ def teach(base: Model, cube: Cube, lessons: Sequence[Lesson], *, healthy_from: f
 
     owners = np.concatenate([taught, np.full(len(untaught), len(card.classes))])
     head = Linear(mixture.weights, mixture.biases, np.eye(len(card.classes) + bool(untaught))[:, owners])
-    healthy, tumour = (
-        channel >= 0 and channel in taught for channel in channels(card.classes, "healthy", "tumour")
-    )
+    healthy, rivals = channels(card.classes, "healthy")[0] in taught, rivals_of_healthy(card.classes)
     rules = Rules(familiarity=familiar, healthy_from=healthy_from if healthy else card.rules.healthy_from)
-    if healthy and not tumour:
+    if healthy and not (rivals and set(rivals) <= set(card.labels[taught].tolist())):
         seeds = [
             lesson.spectra.mean(axis=0)
             for lesson in used

@@ -99,6 +99,8 @@ def open_source(name: str, settings: Settings, equipment: Equipment) -> tuple[So
         return RecordedSource(
             Path(name), fps=settings.fps if name == settings.source else None, own_calibration=not overruled
         ), equipment
+    if name != CAMERA and not Path(name).exists():
+        raise InputError(f"{name}: no such file or folder; --source also takes {CAMERA} and {SIMULATOR}")
     if equipment.sensor is None:
         raise InputError(f"--sensor is missing; frames from {name} need one")
     if name == CAMERA:

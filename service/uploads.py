@@ -22,6 +22,8 @@ class Uploads:
     @asynccontextmanager
     async def received(self, request: Request) -> AsyncIterator[Upload]:
         """The turn is taken only once the body is here, so that a client who stalls holds nobody up."""
+        if request.headers.get("content-type", "").startswith("multipart/"):
+            raise HTTPException(400, "the body is a form; send the file itself, as curl --data-binary does")
         chunks, size = [], 0
         try:
             try:

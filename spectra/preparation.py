@@ -79,6 +79,8 @@ class Preparation(BaseModel):
 
 def shared_axis(spectra: Sequence[Spectrum], low: float | None, high: float | None) -> np.ndarray:
     """The first spectrum's wavenumbers, within the wanted range and that of every spectrum."""
+    if low is not None and high is not None and low >= high:
+        raise InputError(f"--low is {low:g}, and --high {high:g}; expected --low to be the smaller")
     last, first = max(spectra, key=lambda s: s.wavenumbers[0]), min(spectra, key=lambda s: s.wavenumbers[-1])
     start, end = last.wavenumbers[0], first.wavenumbers[-1]
     axis = spectra[0].wavenumbers
@@ -122,17 +124,24 @@ def flag_of(values: np.ndarray) -> str | None:
     return SATURATED if clipped or np.isinf(values).any() else None
 
 
-def median_of_replicates(spectra: Sequence[Spectrum], scans: Resampled) -> tuple[list[Spectrum], Resampled]:
-    """A flagged scan is left out, unless all of its sample's are."""
+def replicates(spectra: Sequence[Spectrum]) -> list[list[int]]:
+    """The places of each sample's scans."""
     samples = defaultdict(list)
     for number, spectrum in enumerate(spectra):
-        samples[spectrum.sample, spectrum.label, spectrum.subject].append(number)
-    kept = [[n for n in numbers if not scans.flags[n]] or numbers[:1] for numbers in samples.values()]
+        samples[spectrum.sample or number, spectrum.label, spectrum.subject].append(number)
+    return list(samples.values())
+
+
+def median_of_replicates(spectra: Sequence[Spectrum], scans: Resampled) -> tuple[list[Spectrum], Resampled]:
+    """A flagged scan is left out, unless all of its sample's are."""
+    kept = [[n for n in numbers if not scans.flags[n]] or numbers[:1] for numbers in replicates(spectra)]
     joined = Resampled(
         np.array([np.median(scans.values[numbers], axis=0) for numbers in kept]),
         [scans.flags[numbers[0]] for numbers in kept],
     )
-    return [replace(spectra[numbers[0]], name=spectra[numbers[0]].sample) for numbers in kept], joined
+    return [
+        replace(first, name=first.sample or first.name) for first in (spectra[n[0]] for n in kept)
+    ], joined
 
 
 def rubber_band(values: np.ndarray) -> np.ndarray:

@@ -23,13 +23,16 @@ class Spectrum:
     name: str = ""
     label: str = ""
     subject: str = ""
-    sample: str = ""  # Replicate scans share it.
+    sample: str = ""  # Replicate scans share it. Without one, a spectrum has none.
+    converted: bool = False  # From transmittance.
 
     def as_absorbance(self) -> Self:
         """From transmittance, as a fraction or in percent."""
+        if self.converted:
+            return self
         full = 100 if np.fmax.reduce(self.values) > _PERCENT_FROM else 1
         with np.errstate(divide="ignore"):
-            return replace(self, values=-np.log10(np.maximum(self.values, 0) / full))
+            return replace(self, values=-np.log10(np.maximum(self.values, 0) / full), converted=True)
 
 
 def spectra_on(wavenumbers: np.ndarray, rows: np.ndarray) -> list[Spectrum]:

@@ -25,6 +25,7 @@ _TRANSMITTANCE = re.compile(r"(?i)transmi|%\s*T\b|\bT\s*\(?%")
 _MISSING = {"", "nan", "na", "n/a", "#n/a", "?"}
 _ORANGE_TYPES = {"c", "d", "s", "t", "continuous", "discrete", "string", "time"}
 _MAX_PREAMBLE = 500
+_STRAY_STEPS = 20
 
 
 def read_table(content: bytes) -> list[Spectrum]:
@@ -45,7 +46,8 @@ def read_table(content: bytes) -> list[Spectrum]:
 
 def table_bytes(wavenumbers: np.ndarray, values: np.ndarray, spectra: Sequence[Spectrum]) -> bytes:
     """One spectrum a row."""
-    fields = ["name", "label", "subject"] + ["sample"] * any(s.sample != s.name for s in spectra)
+    samples = [spectrum.sample for spectrum in spectra if spectrum.sample]
+    fields = ["name", "label", "subject"] + ["sample"] * (len(set(samples)) < len(samples))
     writer = csv.writer(text := io.StringIO(), lineterminator="\n")
     writer.writerow([*fields, *(f"{wavenumber:.9g}" for wavenumber in wavenumbers)])
     pattern = ",%.9g" * len(wavenumbers) + "\n"
@@ -108,6 +110,12 @@ def _in_rows(header: Row, start: int, rows: Iterator[Row]) -> list[Spectrum]:
     axis = _numbers(header.line, header.cells[start:], len(header.cells) - start)
     if any(to_number(heading) is not None for heading in header.cells[:start]):
         raise InputError(f"line {header.line} holds {header.cells[start - 1]!r:.40} among its wavenumbers")
+    steps = np.abs(np.diff(axis))
+    for end in (0, -1):
+        if steps[end] > _STRAY_STEPS * np.median(steps):
+            raise InputError(
+                f"the column {axis[end]:g} lies far from the other wavenumbers; rename it if it is none"
+            )
     fields = [field_of(heading) for heading in header.cells[:start]]
     values, texts = [], []
     for line, cells in rows:
@@ -142,7 +150,8 @@ def _in_columns(preamble: list[Row], rows: Iterable[Row]) -> list[Spectrum]:
     order = list(
         range(int(width > 2 and _counts_up(table[0]) and is_axis(table[1])), width)
     )  # No row numbers.
-    if headers and (named := [n for n in order if _AXIS_NAME.search(headers[-1][n]) and is_axis(table[n])]):
+    titles = [cells for cells in headers if not field_of(cells[0])][-1:]
+    if named := [n for cells in titles for n in order if _AXIS_NAME.search(cells[n]) and is_axis(table[n])]:
         if len(named) > 1:
             raise InputError(f"has {len(named)} columns of wavenumbers; expected one for all its spectra")
         order.sort(key=lambda column: column != named[0])

@@ -10,10 +10,10 @@ from scipy import special, stats
 from ..core.tissue import UNLABELLED, find_label
 from ..models import familiarity
 from ..models.card import Accuracy
-from ..models.mapping import channels
+from ..models.mapping import rivals_of_healthy
 from ..models.model import Model
 from ..models.rules import Familiarity, Rules
-from .cohort import Capture, Cohort, Labelled
+from .cohort import Capture, Cohort
 from .folds import Fold
 from .metrics import mean_metrics
 from .scoring import both_maps, summed, tally_map
@@ -60,36 +60,34 @@ def healthy_threshold(trials: Sequence[Trial], classes: dict[int, str]) -> float
 
     A threshold that hides most healthy tissue has not shown that the model can tell the two apart.
     """
-    healthy, tumour = find_label("healthy", classes), find_label("tumour", classes)
-    if healthy is None or tumour is None:
+    healthy, rivals = find_label("healthy", classes), rivals_of_healthy(classes)
+    if healthy is None:
         return None
-    passed, tumour_odds = {healthy: defaultdict(list), tumour: defaultdict(list)}, defaultdict(list)
+    passed, tumour_odds = (
+        (defaultdict(list), defaultdict(list)),
+        defaultdict(list),
+    )  # Healthy, then its rivals.
     for model, _, held_out in trials:
-        healthy_channel, tumour_channel = channels(model.card.classes, "healthy", "tumour")
-        if min(healthy_channel, tumour_channel) < 0:
+        known = model.card.labels
+        if healthy not in known or not np.isin(known, rivals).any():
             continue
+        sides = np.stack([known == healthy, np.isin(known, rivals)], axis=1).astype(np.float32)
         for capture in held_out:
-            cube, labels = capture.load()
-            shown, plain = both_maps(model, Labelled(cube, labels))
-            own = plain.probabilities.swapaxes(1, 2)[labels == tumour] + _ODDS_FLOOR
-            if len(own):
-                tumour_odds[capture.patient].append(
-                    np.log(own[:, healthy_channel] / own[:, tumour_channel]).mean()
+            labelled = capture.load()
+            shown, plain = both_maps(model, labelled)
+            for label in np.intersect1d([healthy, *rivals], labelled.labels).tolist():
+                own = labelled.labels == label
+                claimed = shown.probabilities.swapaxes(1, 2)[own & (shown.planes[1] == healthy)] @ sides
+                above = len(claimed) - np.searchsorted(
+                    np.sort(claimed[:, 0] / claimed.sum(axis=1)), _THRESHOLDS
                 )
-            for label, patients in passed.items():
-                claimed = shown.probabilities.swapaxes(1, 2)[(labels == label) & (shown.planes[1] == healthy)]
-                share = np.sort(
-                    claimed[:, healthy_channel] / claimed[:, [healthy_channel, tumour_channel]].sum(axis=1)
-                )
-                if count := np.count_nonzero(labels == label):
-                    patients[capture.patient].append(
-                        [count, *(len(share) - np.searchsorted(share, _THRESHOLDS))]
-                    )
-    if min(map(len, passed.values())) < MIN_PATIENTS:
+                passed[label != healthy][capture.patient, label].append([np.count_nonzero(own), *above])
+                if label != healthy:
+                    odds = plain.probabilities.swapaxes(1, 2)[own] @ sides + _ODDS_FLOOR
+                    tumour_odds[capture.patient].append(np.log(odds[:, 0] / odds[:, 1]).mean())
+    if min(len(passed[0]), len(tumour_odds)) < MIN_PATIENTS:
         return None
-    kept, painted = (
-        np.array([np.sum(rows, axis=0) for rows in passed[label].values()]) for label in (healthy, tumour)
-    )
+    kept, painted = (np.array([np.sum(rows, axis=0) for rows in side.values()]) for side in passed)
     kept, painted = kept[:, 1:] / kept[:, :1], painted[:, 1:] / painted[:, :1]
     safe = (painted.mean(axis=0) <= MEAN_TUMOUR_SHOWN_HEALTHY) & (
         painted.max(axis=0) <= WORST_TUMOUR_SHOWN_HEALTHY

@@ -63,7 +63,11 @@ def test_a_doubtful_table_is_refused_with_its_cause(content, cause):
 
 def test_transmittance_becomes_absorbance():
     rows = [[x, 10.0] for x in AXIS]
-    for content, told in ((text([["cm-1", "%T"], *rows]), False), (text([x, 0.1] for x in AXIS), True)):
+    for content, told in (
+        (text([["cm-1", "%T"], *rows]), False),
+        (text([x, 0.1] for x in AXIS), True),
+        (text([["cm-1", "%T"], *rows]), True),
+    ):
         np.testing.assert_allclose(read_spectra(Upload(content.encode()), transmittance=told)[0].values, 1)
 
 

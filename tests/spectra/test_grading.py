@@ -145,6 +145,18 @@ def test_from_instrument_files_and_a_label_sheet(tmp_path):
     assert "9 spectra of benign+low, high" in succeed(*command)
     (grade,) = predicted(model, *tmp_path.glob("S0-2.*"))
     assert (grade["name"], grade["grade"]) == ("S0-2", "high")
+    for folder, source in (("a", "S0-0.0"), ("b", "S0-2.0")):
+        (tmp_path / "out" / folder).mkdir()
+        (tmp_path / "out" / folder / "scan.txt").write_bytes((tmp_path / source).read_bytes())
+    apart = predicted(model, tmp_path / "out" / "a", tmp_path / "out" / "b")
+    assert [(grade["name"][-6:], grade["grade"]) for grade in apart] == [
+        ("a/scan", "benign+low"),
+        ("b/scan", "high"),
+    ]
+    succeed("spectra", "convert", tmp_path, "--out", tmp_path / "out" / "all.csv")
+    assert {spectrum.subject for spectrum in read_spectra(tmp_path / "out" / "all.csv")} == {
+        f"S0-{n}" for n in range(9)
+    }
     sheet.write_text("\n".join([*lines, "S0-1.2;high;S9"]))
     assert "line 13: S0-1.2 is listed in line 5 too" in refusal(*command)
     sheet.write_text("\n".join([*lines, "lost.spc;high;S9"]))

@@ -145,8 +145,14 @@ def test_the_report_compares_kinds_and_keeps_names_as_text(tmp_path):
     )
 
 
-def test_leaks_are_named(table, grading_model, tmp_path):
+def test_scoring_on_training_subjects_is_named(table, grading_model, tmp_path):
     assert "leaks" in succeed("spectra", "evaluate", table, "--model", grading_model, "--out", tmp_path)
+    one_class = write_spectra(tmp_path / "one.csv", simulated_spectra(1, seed=4))
+    assert "leaks" not in succeed(
+        "spectra", "evaluate", one_class, "--model", grading_model, "--out", tmp_path
+    )
+    few = write_spectra(tmp_path / "few.csv", simulated_spectra(4))
+    assert "has one subject" in refusal("spectra", "evaluate", few, "--kind", "lda", "--out", tmp_path)
     anonymous = write_spectra(tmp_path / "t.csv", [replace(s, subject="") for s in simulated_spectra()])
     command = ["spectra", "evaluate", anonymous, "--kind", "lda", "--repeats", 1, "--out", tmp_path]
     assert "names no subjects" in refusal(*command)

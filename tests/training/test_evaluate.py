@@ -159,3 +159,16 @@ def test_a_dask_cluster_gives_the_same_results(cohort):
     with LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None) as cluster:
         assert run(scheduler=cluster.scheduler_address).to_json() == run().to_json()
         assert cluster.scheduler.n_tasks > 0
+
+
+def test_healthy_must_be_earned_whatever_the_tumour_is_called(brain, cohort):
+    def renamed(data):
+        names = {label: "glioma" if name == "tumour" else name for label, name in data.classes.items()}
+        return Cohort.survey([replace(capture, classes=names) for capture in data.captures])
+
+    for data, earned in ((renamed(brain), False), (renamed(cohort), True)):
+        model = train(data.only(data.captures[1:]), Recipe(Kind.SVM, max_pixels=8000))
+        cube, labels = data.captures[0].load()
+        shown = map_image(Setup(model), cube).labels
+        assert np.mean(shown[labels == 2] == 1) < 0.02
+        assert (np.mean(shown[labels == 1] == 1) > 0.5) == earned

@@ -70,7 +70,9 @@ def projected(task: Task, components: int, model: Any, seed: int) -> Stage:
 
 def _affine(graph: GraphWriter, source: str, function: Callable[..., np.ndarray], centre: np.ndarray) -> str:
     """Write a function that is known to be affine, by asking it. Centring first keeps float32's digits."""
-    answers = function(centre + np.eye(len(centre) + 1, len(centre), -1))
+    size = len(centre)
+    steps = (np.eye(min(512, size + 1 - row), size, row - 1) for row in range(0, size + 1, 512))
+    answers = np.vstack([function(centre + step) for step in steps])
     return graph.add("Gemm", graph.add("Sub", source, centre), answers[1:] - answers[0], answers[0])
 
 

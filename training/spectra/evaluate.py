@@ -52,6 +52,9 @@ class Plan:
             raise InputError(
                 "the data names no subjects; add a subject column, or use --protocol random, which leaks"
             )
+        for label, name in samples.classes.items():
+            if by_subject and len(np.unique(samples.subjects[samples.labels == label])) < 2:
+                raise InputError(f"the class {name} has one subject; {self.protocol} needs at least two")
         if self.protocol == SpectraProtocol.ONE_PER_CLASS:
             yield from self._one_per_class(samples)
             return
@@ -66,9 +69,6 @@ class Plan:
         queues = [
             random.permutation(np.unique(samples.subjects[samples.labels == n])) for n in samples.classes
         ]
-        for name, queue in zip(samples.classes.values(), queues, strict=True):
-            if len(queue) < 2:
-                raise InputError(f"the class {name} has one subject; {self.protocol} needs at least two")
         for repeat in range(self.repeats):
             tested = [queue[repeat % len(queue)] for queue in queues]
             yield Split(repeat, np.flatnonzero(np.isin(samples.subjects, tested)))

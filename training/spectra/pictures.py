@@ -30,13 +30,25 @@ def activation_chart(
     return result.png
 
 
+def involved_subjects(samples: Samples, disputed: Sequence[Spectrum]) -> list[str]:
+    """Those that a disputed spectrum names, and those that have one of its name or with its very values."""
+    values = {spectrum.values.tobytes() for spectrum in disputed}
+    same = np.array([any(scan.values.tobytes() in values for scan in scans) for scans in samples.scans])
+    same |= np.isin(samples.names, [key for spectrum in disputed for key in (spectrum.name, spectrum.sample)])
+    same |= np.isin(np.char.lower(samples.subjects), [spectrum.subject.lower() for spectrum in disputed])
+    return np.unique(samples.subjects[same]).tolist()
+
+
 def ensemble_opinions(
-    samples: Samples, recipe: Recipe, disputed: Sequence[Spectrum], members: int, scheduler: str | None
+    samples: Samples,
+    recipe: Recipe,
+    disputed: Sequence[Spectrum],
+    left_out: list[str],
+    members: int,
+    scheduler: str | None,
 ) -> list[dict[str, Any]]:
-    """Each disputed sample's median and range of probabilities. Its subject trains no member."""
-    involved = np.isin(samples.names, [key for s in disputed for key in (s.name, s.sample)])
-    involved = np.isin(samples.subjects, [*samples.subjects[involved], *(s.subject for s in disputed)])
-    rows = np.intersect1d(np.flatnonzero(~involved), samples.usable)
+    """Each disputed sample's median and range of probabilities."""
+    rows = np.intersect1d(np.flatnonzero(~np.isin(samples.subjects, left_out)), samples.usable)
     jobs = [
         partial(_opinion, samples, rows, replace(recipe, seed=recipe.seed + n), disputed)
         for n in range(members)

@@ -1,24 +1,23 @@
 """Labelled spectra: from tables that carry their labels, or from instrument files and a label sheet."""
 
+import re
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from pathlib import Path, PureWindowsPath
+from pathlib import Path
 from typing import Self
 
 import numpy as np
 
-from ...core.errors import InputError, naming, reading
-from ...core.files import visible_files
+from ...core.errors import InputError
 from ...core.progress import tracked
-from ...core.tables import MAX_TABLE_BYTES, from_text_cell, read_records, read_rows, to_number
-from ...spectra.files import LABEL_SHEET, read_spectra, spectra_files
-from ...spectra.preparation import Preparation, Resampled
-from ...spectra.spectrum import MIN_POINTS, Spectrum
-from ...spectra.tables import FIELDS, field_of
+from ...spectra.files import entries
+from ...spectra.label_sheet import LABEL_SHEET, listed, sheet_of
+from ...spectra.preparation import Preparation, Resampled, replicates
+from ...spectra.spectrum import Spectrum
 
 _MAX_CLASSES = 254
-_COLUMNS = {alias: "file" if field == "name" else field for alias, field in FIELDS.items()}
+_NO_LABEL = ("", "na", "n/a", "#n/a", "nan", "?")
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,23 +35,26 @@ class Samples:
     _prepared: dict[Preparation, np.ndarray] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, spectra: Sequence[Spectrum], frame: Preparation) -> Self:
+    def of(cls, spectra: Sequence[Spectrum], frame: Preparation, known: Sequence[str] = ()) -> Self:
+        """`known` are an existing model's classes, which the data need not all have."""
         rows, resampled = frame.resample(spectra)
-        scans = defaultdict(list)
-        for number, spectrum in enumerate(spectra):
-            scans[(spectrum.sample, spectrum.label, spectrum.subject) if frame.median else number].append(
-                spectrum
-            )
-        names, labels = np.unique([row.label for row in rows], return_inverse=True)
+        scans = replicates(spectra) if frame.median else [[number] for number in range(len(spectra))]
+        spellings = _spellings([*known, *(row.label for row in rows)])
+        names = np.unique(list(spellings.values()))
+        labels = names.searchsorted([spellings[_key(row.label)] for row in rows])
         if not 2 <= len(names) <= _MAX_CLASSES:
             raise InputError(f"the data has {len(names)} class(es); expected 2 to {_MAX_CLASSES}")
+        if known and (other := next((name for name in names.tolist() if name not in known), None)):
+            raise InputError(
+                f"the data has the class {other}; the model's are {', '.join(known)} (see --merge)"
+            )
         return cls(
             dict(enumerate(names.tolist(), 1)),
             frame,
-            list(scans.values()),
+            [[spectra[number] for number in numbers] for numbers in scans],
             np.array([row.name for row in rows]),
             labels + 1,
-            np.array([row.subject or row.sample for row in rows]),
+            np.array([row.subject or row.sample or row.name for row in rows]),
             all(row.subject for row in rows),
             resampled,
         )
@@ -70,7 +72,7 @@ class Samples:
 
     def label_of(self, name: str) -> int:
         for label, known in self.classes.items():
-            if known.casefold() == name.casefold():
+            if _key(known) == _key(name):
                 return label
         raise InputError(f"unknown class {name!r}; expected one of {', '.join(self.classes.values())}")
 
@@ -81,91 +83,44 @@ def read_labelled(
     *,
     merged: Sequence[Sequence[str]] = (),
     transmittance: bool = False,
-) -> list[Spectrum]:
-    """`merged` lists groups of classes that count as one."""
-    spectra = []
-    for path in data:
-        own = sheet or _sheet_of(path)
-        spectra += _from_sheet(own, path, transmittance) if own else _from_tables(path, transmittance)
+) -> tuple[list[Spectrum], set[Path]]:
+    """The spectra, and the files that a label sheet leaves out. `merged` lists classes that count as one."""
+    files = entries(data, sheet)
+    sheeted = {entry.file.parent for entry in files if entry.fields is not None}
+    sheeted |= {path for path in data if path.is_dir() and (sheet or sheet_of(path))}
+    unlisted = {e.file for e in files if e.fields is None and e.file.parent in sheeted} - set(data)
+    wanted = [entry for entry in files if entry.file not in unlisted]
+    spectra = [
+        s
+        for entry in tracked(wanted, "Reading", len(wanted))
+        for s in entry.read(transmittance=transmittance)
+    ]
+    if sheet and not any(path.is_dir() for path in data):
+        named = defaultdict(list)
+        for spectrum in spectra:
+            named[spectrum.name.casefold()].append(spectrum)
+        spectra = [replace(spectrum, **fields) for spectrum, fields in listed(sheet, named, data[0]).items()]
+    if lacking := next((s for s in spectra if _key(s.label) in _NO_LABEL), None):
+        raise InputError(
+            f"{lacking.name}: its label is {lacking.label or 'missing'}; "
+            f"expected one from a label column, a {LABEL_SHEET} in the folder, or --labels"
+        )
     if any(s.subject for s in spectra) and (lacking := next((s for s in spectra if not s.subject), None)):
         raise InputError(f"{lacking.name}: has no subject, though other spectra have")
-    # "P1" and "p1" must not pass for two subjects.
     labels, subjects = (_spellings([getattr(s, name) for s in spectra]) for name in ("label", "subject"))
     for group in merged:
-        if unknown := [name for name in group if name.casefold() not in labels]:
+        if unknown := [name for name in group if _key(name) not in labels]:
             raise InputError(f"cannot merge {unknown[0]!r}; the classes are {', '.join(labels.values())}")
-        labels |= dict.fromkeys(map(str.casefold, group), "+".join(labels[n.casefold()] for n in group))
+        labels |= dict.fromkeys(map(_key, group), "+".join(labels[_key(name)] for name in group))
     return [
-        replace(s, label=labels[s.label.casefold()], subject=subjects[s.subject.casefold()]) for s in spectra
-    ]
+        replace(s, label=labels[_key(s.label)], subject=subjects[_key(s.subject)]) for s in spectra
+    ], unlisted
+
+
+def _key(text: str) -> str:
+    """Neither may "P1" and "p1" pass for two subjects, nor "1" and "1.0" for two classes."""
+    return re.sub(r"^(\d+)[.,]0$", r"\1", " ".join(text.casefold().split()))
 
 
 def _spellings(texts: list[str]) -> dict[str, str]:
-    return {text.casefold(): text for text in reversed(texts)}
-
-
-def _sheet_of(path: Path) -> Path | None:
-    """A folder's label sheet, or the file itself if it is one."""
-    if path.is_dir():
-        return next((file for file in visible_files(path) if file.name.lower() == LABEL_SHEET), None)
-    with reading(path, "table"):
-        if path.suffix.lower() not in (".csv", ".tsv") or path.stat().st_size > MAX_TABLE_BYTES:
-            return None
-        for row in read_rows(path)[:20]:
-            if {"name", "label"} <= set(map(field_of, row.cells)):
-                return path if sum(to_number(cell) is not None for cell in row.cells) < MIN_POINTS else None
-    return None
-
-
-def _from_tables(path: Path, transmittance: bool) -> list[Spectrum]:
-    spectra = []
-    for file in spectra_files(path):
-        spectra += (found := read_spectra(file, transmittance=transmittance))
-        if unlabelled := next((spectrum for spectrum in found if not spectrum.label), None):
-            raise InputError(
-                f"{file}: {unlabelled.name} has no label; expected a label column, "
-                f"a {LABEL_SHEET} in the folder, or --labels"
-            )
-    return spectra
-
-
-def _from_sheet(sheet: Path, path: Path, transmittance: bool) -> list[Spectrum]:
-    """A row names a file, all files with one stem, or a spectrum of the table `path`."""
-    with reading(sheet, "label sheet"):
-        records = read_records(sheet, ["file", "label"], aliases=_COLUMNS)
-    folder = sheet.parent if path == sheet else path
-    sources: dict[str, list[Path | Spectrum]] = defaultdict(list)
-    if folder.is_dir():
-        for file in visible_files(folder, "**/*"):
-            relative = file.relative_to(folder)
-            for key in {relative.as_posix(), relative.with_suffix("").as_posix()}:
-                sources[key.casefold()] += [file] * (file.resolve() != sheet.resolve())
-    else:
-        for spectrum in read_spectra(path, transmittance=transmittance):
-            sources[spectrum.name.casefold()].append(spectrum)
-    spectra, lines = [], {}
-    for line, cells in tracked(records, "Reading", len(records)):
-        fields = {
-            key: from_text_cell(cells[key])
-            for key in ("file", "label", "subject", "sample")
-            if cells.get(key)
-        }
-        name = fields.pop("file", "")
-        with naming(f"{sheet}: line {line}"):
-            if not (found := sources[PureWindowsPath(name).as_posix().casefold()]):
-                raise InputError(f"{name!r} is not in {folder}")
-            if "label" not in fields:
-                raise InputError(f"{name} has no label")
-            for source in found:
-                if lines.setdefault(source, line) != line:
-                    raise InputError(f"{name} is listed in line {lines[source]} too")
-        for source in found:
-            read = (
-                [source]
-                if isinstance(source, Spectrum)
-                else read_spectra(source, transmittance=transmittance)
-            )
-            spectra += [replace(spectrum, **fields) for spectrum in read]
-    if not spectra:
-        raise InputError(f"{sheet}: lists no files")
-    return spectra
+    return {_key(text): text for text in reversed(texts)}

@@ -7,6 +7,7 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+from sklearn.utils.extmath import randomized_svd
 
 from ...core.choices import SpectraKind
 from ...core.errors import InputError, require_extra
@@ -36,7 +37,8 @@ def train(samples: Samples, recipe: Recipe, rows: np.ndarray | None = None) -> G
     if len(labels) < 2 or counts.min() < 2:
         found = ", ".join(f"{count} {samples.classes[n]}" for n, count in zip(labels, counts, strict=True))
         raise InputError(
-            f"the usable training spectra are {found or 'none'}; expected two each of two classes"
+            f"the usable training spectra are {found or 'none'}; "
+            "expected two classes or more, with at least two in every one"
         )
     preparation, fits = recipe.preparation(samples.frame), _fits(recipe)
     if recipe.kind == SpectraKind.AUTO:
@@ -123,7 +125,11 @@ def _familiarity(task: Task, seed: int) -> Familiarity:
     def describe(part: Task) -> Familiarity:
         centres = np.array([part.values[part.channels == c].mean(axis=0) for c in range(task.classes)])
         offsets = part.values - centres[part.channels]
-        return familiarity.describe((offsets.T @ offsets).astype(np.float64) / len(offsets), centres)
+        _, lengths, axes = randomized_svd(
+            offsets, min(familiarity.AXES, offsets.shape[1] - 1), random_state=seed
+        )
+        total = np.square(offsets, dtype=np.float64).sum()
+        return familiarity.from_axes(axes, lengths**2 / len(offsets), total / len(offsets), centres)
 
     unseen = [distances(task.values[rest], describe(task.only(rows))) for rows, rest in task.folds(3, seed)]
     rule = describe(task)
