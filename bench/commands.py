@@ -1,6 +1,7 @@
 """Whole commands, start-up included, at a usual size and at ten times that."""
 
 import os
+import shutil
 import subprocess
 import time
 from functools import partial
@@ -114,13 +115,9 @@ def breadth(folder: Path) -> None:
                 ]
             )
         )
-        cortimap(
-            "spectra",
-            "convert",
-            *[DATA / "spectra" / "sets" / "raman-mouse-colon.npz"] * scale,
-            "--out",
-            table,
-        )
+        colon = DATA / "spectra" / "sets" / "raman-mouse-colon.npz"
+        copies = [shutil.copyfile(colon, folder / f"colon-{number}.npz") for number in range(scale)]
+        cortimap("spectra", "convert", *copies, "--out", table)
         commands = {
             "`--help`": ["--help"],
             "`classify`, 50 frames": [
