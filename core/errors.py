@@ -58,3 +58,8 @@ def validated(model: type[M], fields: dict[str, Any] | str | bytes) -> M:
             found = "missing" if fault["type"] == "missing" else f"{fault['input']!r:.60}"
             message = f"{place} is {found}: {message}"
         raise InputError(message) from error
+
+
+def in_brief(error: Exception) -> str:
+    """A library's error on one short line, to quote in ours."""
+    return " ".join(str(error).split())[:200] or type(error).__name__

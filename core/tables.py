@@ -70,13 +70,17 @@ def from_text_cell(cell: str) -> str:
     return cell.removeprefix("'") if cell.lstrip("'").startswith(_ACTIVE_STARTS) else cell
 
 
+def column_key(heading: str) -> str:
+    return re.sub(r"[\s-]+", "_", heading.lower())
+
+
 def read_records(
     path: Path, required: Sequence[str], *, aliases: dict[str, str] | None = None
 ) -> list[Record]:
     """The rows below the first one that names all `required` columns, keyed by lower-case column name."""
     rows = read_rows(path)
     for position, row in enumerate(rows):
-        names = [re.sub(r"[\s-]+", "_", cell.lower()) for cell in row.cells]
+        names = [column_key(cell) for cell in row.cells]
         for alias, name in (aliases or {}).items():
             if alias in names and name not in names:
                 names[names.index(alias)] = name

@@ -8,7 +8,7 @@ import sys
 
 from ..core import gpu
 from ..core.choices import Device
-from ..core.errors import InputError
+from ..core.errors import InputError, in_brief
 
 logger = logging.getLogger(__name__)
 
@@ -26,7 +26,7 @@ class Compute:
             try:
                 self.device, self.reason = Device.CUDA, _find_gpu()
             except Exception as error:
-                self.reject(_words(error))
+                self.reject(in_brief(error))
 
     def reject(self, reason: str) -> None:
         """Before the work starts."""
@@ -35,7 +35,7 @@ class Compute:
             raise InputError(f"--device is cuda, but {reason}")
 
     def hand_over(self, error: Exception) -> None:
-        self.device, self.reason = Device.CPU, f"the GPU failed: {_words(error)}"
+        self.device, self.reason = Device.CPU, f"the GPU failed: {in_brief(error)}"
         self.alarm = "the GPU failed, and the CPU has taken over; restart the service to try it again"
         logger.error("the CPU takes over, because %s", self.reason)
 
@@ -44,10 +44,6 @@ class Compute:
 
 
 compute = Compute()
-
-
-def _words(error: Exception) -> str:
-    return " ".join(str(error).split())[:200] or type(error).__name__
 
 
 def _find_gpu() -> str:

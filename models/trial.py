@@ -10,7 +10,7 @@ from ..camera.references import Reference
 from ..camera.sensor import Sensor
 from ..core import gpu
 from ..core.choices import Device
-from ..core.errors import reading
+from ..core.errors import in_brief, reading
 from .compute import compute
 from .mapping import DEFAULT, Setup, map_on
 from .model import Model
@@ -49,7 +49,7 @@ def gpu_fault(model: Model) -> str | None:
         ]
         close = np.isclose(maps[0].probabilities, maps[1].probabilities, atol=_TOLERANCE, equal_nan=True)
     except Exception as error:
-        return f"the GPU cannot run {model.name}: {' '.join(str(error).split()):.200}"
+        return f"the GPU cannot run {model.name}: {in_brief(error)}"
     agreement = min(close.mean(), np.mean(maps[0].labels == maps[1].labels))
     if agreement < _AGREEMENT or not np.allclose(cubes[0], cubes[1], atol=1e-4, equal_nan=True):
         return f"the GPU's results for {model.name} differ from the CPU's"

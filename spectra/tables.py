@@ -10,7 +10,7 @@ from dataclasses import replace
 import numpy as np
 
 from ..core.errors import InputError
-from ..core.tables import Row, as_text_cell, from_text_cell, split_rows, to_number
+from ..core.tables import Row, as_text_cell, column_key, from_text_cell, split_rows, to_number
 from .spectrum import MIN_POINTS, Spectrum, check_count, is_axis, spectra_on
 
 FIELDS = {
@@ -22,7 +22,7 @@ FIELDS = {
 _AXIS_NAME = re.compile(r"(?i)wave|shift|cm.?[-−⁻]|1/cm|^x$")
 _WAVELENGTH_UNIT = re.compile(r"(?i)\b(nm|[uµμ]m|nanomet|micro[nm])")
 _TRANSMITTANCE = re.compile(r"(?i)transmi|%\s*T\b|\bT\s*\(?%")
-_MISSING = {"", "nan", "na", "n/a", "#n/a", "?"}
+MISSING = {"", "nan", "na", "n/a", "#n/a", "?"}
 _ORANGE_TYPES = {"c", "d", "s", "t", "continuous", "discrete", "string", "time"}
 _MAX_PREAMBLE = 500
 _STRAY_STEPS = 20
@@ -60,7 +60,7 @@ def table_bytes(wavenumbers: np.ndarray, values: np.ndarray, spectra: Sequence[S
 
 
 def field_of(heading: str) -> str | None:
-    return FIELDS.get(re.sub(r"[\s-]+", "_", heading.lower()))
+    return FIELDS.get(column_key(heading))
 
 
 def _counts_up(values: np.ndarray) -> bool:
@@ -94,7 +94,7 @@ def _numbers(line: int, cells: Sequence[str], count: int) -> np.ndarray:
     except ValueError:
         for place, cell in enumerate(cells):
             number = np.inf if cell == "inf" else to_number(cell)
-            if number is None and cell.lower() not in _MISSING:
+            if number is None and cell.lower() not in MISSING:
                 raise InputError(f"line {line} holds {cell!r:.40}; expected a number") from None
             values[place] = number
     return values

@@ -63,10 +63,8 @@ def healthy_threshold(trials: Sequence[Trial], classes: dict[int, str]) -> float
     healthy, rivals = find_label("healthy", classes), rivals_of_healthy(classes)
     if healthy is None:
         return None
-    passed, tumour_odds = (
-        (defaultdict(list), defaultdict(list)),
-        defaultdict(list),
-    )  # Healthy, then its rivals.
+    passed = defaultdict(list), defaultdict(list)  # Healthy, then its rivals.
+    tumour_odds = defaultdict(list)
     for model, _, held_out in trials:
         known = model.card.labels
         if healthy not in known or not np.isin(known, rivals).any():

@@ -15,7 +15,7 @@ from onnx import compose, numpy_helper
 from sklearn.linear_model import LogisticRegression
 from torch import Tensor, nn
 
-from ...core.errors import InputError
+from ...core.errors import InputError, in_brief
 from ...core.progress import tracked
 from ...models.onnx_file import OPSET
 from ...spectra.card import ACTIVATION, IMAGE
@@ -63,7 +63,7 @@ class Features(nn.Module):
             )
             shape = self.eval()(torch.zeros(1, 3, SIDE, SIDE)).shape
         except Exception as error:
-            reason = " ".join(str(error).split())[:200]
+            reason = in_brief(error)
             raise InputError(f"{name}: not an image network with safetensors weights ({reason})") from error
         if len(shape) != 4:
             raise InputError(f"{name}: gives no feature map; expected a convolutional network")

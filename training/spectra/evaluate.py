@@ -53,7 +53,7 @@ class Plan:
                 "the data names no subjects; add a subject column, or use --protocol random, which leaks"
             )
         for label, name in samples.classes.items():
-            if by_subject and len(np.unique(samples.subjects[samples.labels == label])) < 2:
+            if by_subject and len(samples.subjects_of(label)) < 2:
                 raise InputError(f"the class {name} has one subject; {self.protocol} needs at least two")
         if self.protocol == SpectraProtocol.ONE_PER_CLASS:
             yield from self._one_per_class(samples)
@@ -66,9 +66,7 @@ class Plan:
     def _one_per_class(self, samples: Samples) -> Iterator[Split]:
         """CLARA's split: one subject of each class is tested, with all their spectra."""
         random = np.random.default_rng(self.seed)
-        queues = [
-            random.permutation(np.unique(samples.subjects[samples.labels == n])) for n in samples.classes
-        ]
+        queues = [random.permutation(samples.subjects_of(n)) for n in samples.classes]
         for repeat in range(self.repeats):
             tested = [queue[repeat % len(queue)] for queue in queues]
             yield Split(repeat, np.flatnonzero(np.isin(samples.subjects, tested)))

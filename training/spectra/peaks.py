@@ -48,7 +48,7 @@ def describe(samples: Samples, steps: dict[str, Any]) -> tuple[list[Section], li
     counts = [
         [
             name,
-            len(np.unique(samples.subjects[own])),
+            len(samples.subjects_of(label)),
             int(own.sum()),
             int(own.sum() - np.sum(labels == label)),
         ]

@@ -15,9 +15,9 @@ from ...spectra.files import entries
 from ...spectra.label_sheet import LABEL_SHEET, listed, sheet_of
 from ...spectra.preparation import Preparation, Resampled, replicates
 from ...spectra.spectrum import Spectrum
+from ...spectra.tables import MISSING
 
 _MAX_CLASSES = 254
-_NO_LABEL = ("", "na", "n/a", "#n/a", "nan", "?")
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,6 +70,9 @@ class Samples:
             self._prepared[preparation] = preparation.apply(self.resampled.values)
         return self._prepared[preparation]
 
+    def subjects_of(self, label: int) -> np.ndarray:
+        return np.unique(self.subjects[self.labels == label])
+
     def label_of(self, name: str) -> int:
         for label, known in self.classes.items():
             if _key(known) == _key(name):
@@ -100,7 +103,7 @@ def read_labelled(
         for spectrum in spectra:
             named[spectrum.name.casefold()].append(spectrum)
         spectra = [replace(spectrum, **fields) for spectrum, fields in listed(sheet, named, data[0]).items()]
-    if lacking := next((s for s in spectra if _key(s.label) in _NO_LABEL), None):
+    if lacking := next((s for s in spectra if _key(s.label) in MISSING), None):
         raise InputError(
             f"{lacking.name}: its label is {lacking.label or 'missing'}; "
             f"expected one from a label column, a {LABEL_SHEET} in the folder, or --labels"

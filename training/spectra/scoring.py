@@ -118,7 +118,7 @@ def with_accuracy(
     grader: Grader, samples: Samples, recipe: Recipe, folds: int, scheduler: str | None
 ) -> Grader:
     """The model, with its recipe's accuracy per spectrum on held-out subjects, if there are enough."""
-    subjects = [len(np.unique(samples.subjects[samples.labels == label])) for label in samples.classes]
+    subjects = [len(samples.subjects_of(label)) for label in samples.classes]
     if folds < 2 or not samples.has_subjects or min(subjects) < 3:
         return grader
     outcomes = cross_validate(samples, recipe, Plan(folds=folds, repeats=1, seed=recipe.seed), scheduler)
