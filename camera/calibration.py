@@ -26,7 +26,7 @@ MAX_DARK = 0.25
 WHITE_TARGET = 0.85
 
 MAX_SATURATED_WHITE = 0.05  # Share of pixels.
-MAX_DETAIL = 0.1  # Of `detail`. Whites measure up to 0.03, and pictures of brain from 0.12.
+MAX_DETAIL = 0.08  # Of `detail`. Whites measure up to 0.03, and pictures of brain from 0.12.
 MAX_TYPICAL_BRIGHTNESS = 1.25  # The white target reflects 95%; most of a scene cannot outshine it.
 PAPER_FRAME_SHAPE = (1088, 2048)
 
