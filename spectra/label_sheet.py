@@ -2,12 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from itertools import islice
 from pathlib import Path, PureWindowsPath
 from typing import TypeVar
 
 from ..core.errors import InputError, reading
 from ..core.files import visible_files
-from ..core.tables import MAX_TABLE_BYTES, from_text_cell, read_records, read_rows, to_number
+from ..core.tables import MAX_TABLE_BYTES, from_text_cell, read_records, split_rows, to_number
 from .spectrum import MIN_POINTS
 from .tables import FIELDS, field_of
 
@@ -25,7 +26,8 @@ def sheet_of(path: Path) -> Path | None:
     with reading(path, "table"):
         if path.suffix.lower() not in (".csv", ".tsv") or path.stat().st_size > MAX_TABLE_BYTES:
             return None
-        for row in read_rows(path)[:20]:
+        # It may be an instrument's export, with comments in any code page.
+        for row in islice(split_rows(path.read_text("utf-8-sig", "replace")), 20):
             if {"name", "label"} <= set(map(field_of, row.cells)):
                 return path if sum(to_number(cell) is not None for cell in row.cells) < MIN_POINTS else None
     return None

@@ -141,3 +141,10 @@ def test_convert_keeps_values_and_labels_and_survives_a_bad_file(shared, tmp_pat
     assert (spectra[0].label, spectra[-1].label) == ("collagen", "DNA")
     assert "spectra: 731" in succeed("info", out)
     assert "one of the inputs" in refusal("spectra", "convert", out, "--out", out)
+
+
+def test_an_export_with_comments_in_another_code_page_is_read_as_csv_too(tmp_path):
+    export = "; Temperatur 20 °C\n" + text(zip(AXIS, VALUES[0], strict=True))
+    (tmp_path / "scan.csv").write_text(export, "cp1252")
+    succeed("spectra", "convert", tmp_path / "scan.csv", "--out", tmp_path / "table.csv")
+    assert np.allclose(read_spectra(tmp_path / "table.csv")[0].values, VALUES[0])
