@@ -18,7 +18,7 @@ lint: .venv/.dev node_modules/.installed
 	$(BIN)/npm run --silent check
 
 # Tests that watch the clock run at full priority, and the others in the time that those leave.
-TIMELY := tests/docs tests/deploy/test_deploy_files.py tests/formats tests/camera tests/service tests/console tests/faults
+TIMELY := tests/docs tests/deploy/test_deploy_files.py tests/formats tests/camera tests/service tests/faults
 
 test: lint
 	$(MAKE) --jobs 2 --keep-going --output-sync test-timely test-patient

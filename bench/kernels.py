@@ -12,19 +12,19 @@ import numpy as np
 import onnxruntime
 from sklearn.ensemble import RandomForestClassifier
 
-from cortimap.camera.calibration import Calibration
-from cortimap.camera.images import read_image
-from cortimap.camera.sensor_files import read_sensor
+from cortimap.camera.calibration.calibration import Calibration
+from cortimap.camera.formats.images import read_image
+from cortimap.camera.formats.sensors import read_sensor
 from cortimap.core.choices import Device, Kind
-from cortimap.models.compute import compute
-from cortimap.models.forest import Forest
-from cortimap.models.mapping import DEFAULT, PLAIN, Setup, map_image, map_on
+from cortimap.models.engines.compute import Compute
+from cortimap.models.engines.forest.graph import Forest
+from cortimap.models.engines.runtime import Runtime, open_session
+from cortimap.models.maps.mapping import DEFAULT, PLAIN, CalibratedModel, map_image, map_on
 from cortimap.models.model import Model
 from cortimap.models.onnx_file import serialise
 from cortimap.models.rules import TeachingPoint
-from cortimap.models.runtime import Runtime, open_session
-from cortimap.models.teaching import lessons_from, teach
-from cortimap.training.data import read_cohort
+from cortimap.models.teaching.learning import lessons_from, teach
+from cortimap.training.datasets.discovery import read_cohort
 from cortimap.training.pixel_models import export_forest, pixel_table
 from cortimap.training.recipe import Recipe
 from cortimap.training.train import train
@@ -48,9 +48,9 @@ def on_frames(work: Callable[[np.ndarray], object]) -> Callable[[], object]:
 
 def streaming(model: Model) -> Callable[[], object]:
     """Default settings on a still scene, which is the most work."""
-    setup, frames = Setup(model, CALIBRATION), cycle([RAW[0].copy() for _ in range(12)])
-    memory = map_image(setup, RAW[0]).memory
-    return lambda: map_image(setup, next(frames), DEFAULT, memory)
+    calibrated_model, frames = CalibratedModel(model, CALIBRATION), cycle([RAW[0].copy() for _ in range(12)])
+    temporal_state = map_image(calibrated_model, RAW[0]).temporal_state
+    return lambda: map_image(calibrated_model, next(frames), DEFAULT, temporal_state)
 
 
 def linear(folder: Path) -> None:
@@ -62,9 +62,9 @@ def linear(folder: Path) -> None:
     def taught(chosen: list[TeachingPoint]) -> Model:
         return teach(model, CUBE, lessons_from(model, CUBE, chosen))
 
-    chain, setup = {"NumPy chain": on_frames(NumpyChain())}, Setup(model, CALIBRATION)
+    chain, calibrated_model = {"NumPy chain": on_frames(NumpyChain())}, CalibratedModel(model, CALIBRATION)
     plain = {
-        "ours": on_frames(lambda frame: map_image(setup, frame, PLAIN)),
+        "ours": on_frames(lambda frame: map_image(calibrated_model, frame, PLAIN)),
         "NumPy": on_frames(NumpySvm(folder / "svm.onnx")),
     }
     rows = [
@@ -78,20 +78,20 @@ def linear(folder: Path) -> None:
     print_race("The chain and linear models", rows)
 
 
-def forest_race(estimator: Any, data: Any, lines: np.ndarray, card: Any, rounds: int) -> dict[str, float]:
+def forest_race(estimator: Any, training: Any, data: np.ndarray, card: Any, rounds: int) -> dict[str, float]:
     """oneDAL grows its own forest, with the same settings."""
-    estimator.fit(*data)
+    estimator.fit(*training)
     graph, table = (
         export_forest(estimator),
-        np.nan_to_num(lines.swapaxes(1, 2).reshape(-1, lines.shape[1]), nan=1),
+        np.nan_to_num(data.swapaxes(1, 2).reshape(-1, data.shape[1]), nan=1),
     )
     session, planes = (
         open_session(serialise(graph, card)),
-        np.nan_to_num(lines.swapaxes(0, 1), nan=1)[None].copy(),
+        np.nan_to_num(data.swapaxes(0, 1), nan=1)[None].copy(),
     )
     engine: Any = Forest.from_graph(graph)
     contenders = {
-        "ours": partial(engine.probabilities, lines),
+        "ours": partial(engine.probabilities, data),
         "scikit-learn": partial(estimator.predict_proba, table),
         "ONNX Runtime": partial(session.run, None, {"cube": planes}),
     }
@@ -100,9 +100,11 @@ def forest_race(estimator: Any, data: Any, lines: np.ndarray, card: Any, rounds:
     except ImportError:
         print("oneDAL is not installed, and is left out")
     else:
-        contenders["oneDAL"] = partial(OneDalForest(**estimator.get_params()).fit(*data).predict_proba, table)
-    known = ~np.isnan(lines[:, 0]).ravel()
-    found = engine.probabilities(lines).swapaxes(1, 2).reshape(len(table), -1)
+        contenders["oneDAL"] = partial(
+            OneDalForest(**estimator.get_params()).fit(*training).predict_proba, table
+        )
+    known = ~np.isnan(data[:, 0]).ravel()
+    found = engine.probabilities(data).swapaxes(1, 2).reshape(len(table), -1)
     np.testing.assert_allclose(found[known], estimator.predict_proba(table[known]), atol=1e-4)
     return race(contenders, rounds=rounds)
 
@@ -123,8 +125,8 @@ def forests(folder: Path) -> None:
             [np.interp(np.linspace(0, 24, bands), range(25), unit) for unit in np.eye(25)], np.float32
         )
         estimator = RandomForestClassifier(n_jobs=-1, random_state=0, **settings)
-        lines = CUBE.lines if bands == 25 else np.ascontiguousarray(spread.T @ CUBE.lines)
-        rows.append((name, forest_race(estimator, (spectra @ spread, labels), lines, card, 1 if rows else 5)))
+        data = CUBE.data if bands == 25 else np.ascontiguousarray(spread.T @ CUBE.data)
+        rows.append((name, forest_race(estimator, (spectra @ spread, labels), data, card, 1 if rows else 5)))
     rows.append(("Frame to default map", race({"ours": streaming(Model.load(folder / "forest.onnx"))})))
     print_race("Forests, cube to probabilities", rows)
 
@@ -145,8 +147,8 @@ def networks(_folder: Path) -> None:
     session = onnxruntime.InferenceSession(
         program.model_proto.SerializeToString(), providers=["CPUExecutionProvider"]
     )
-    lines = np.nan_to_num(CUBE.lines, nan=1)
-    windows = np.lib.stride_tricks.sliding_window_view(lines, (9, 9), (0, 2))[100:140, :, 100:164].swapaxes(
+    data = np.nan_to_num(CUBE.data, nan=1)
+    windows = np.lib.stride_tricks.sliding_window_view(data, (9, 9), (0, 2))[100:140, :, 100:164].swapaxes(
         1, 2
     )
     scores: list[np.ndarray] = []
@@ -154,15 +156,15 @@ def networks(_folder: Path) -> None:
         lambda: scores.extend(session.run(None, {"patches": row.copy()})[0] for row in windows)
     )
     engine = Runtime(serialise(network.graph(), live.card), context=4, width=network.width)
-    whole = race({"ours": partial(engine.probabilities, lines)}, rounds=2)
+    whole = race({"ours": partial(engine.probabilities, data)}, rounds=2)
     same = np.mean(
-        engine.probabilities(lines)[104:144, :, 104:168].argmax(axis=1) == np.argmax(scores, axis=2)
+        engine.probabilities(data)[104:144, :, 104:168].argmax(axis=1) == np.argmax(scores, axis=2)
     )
     chain = {"NumPy chain": on_frames(NumpyChain())}
     rows = [
         (
             "`cnn-live`, cube to probabilities",
-            race({"ours": partial(live.engine.probabilities, CUBE.lines), **chain}),
+            race({"ours": partial(live.engine.probabilities, CUBE.data), **chain}),
         ),
         ("`cnn3d`, cube to probabilities", whole | {"patch by patch": 1000 * by_patch * PIXELS / (40 * 64)}),
     ]
@@ -180,7 +182,7 @@ def limits(folder: Path) -> None:
             "multiply": lambda: square @ square,
             "move": partial(np.copyto, np.empty_like(block), block),
             "Chain": on_frames(CALIBRATION.to_cube),
-            "Linear model": partial(svm.engine.probabilities, CUBE.lines),
+            "Linear model": partial(svm.engine.probabilities, CUBE.data),
         }
     )
     per_ms, bytes_per_ms = 1500**3 / times["multiply"], 2 * block.size / times["move"]
@@ -194,13 +196,13 @@ def limits(folder: Path) -> None:
 
 
 def gpu(folder: Path) -> None:
-    compute.choose(Device.AUTO)
+    compute = Compute(Device.AUTO)
     if compute.device == Device.CUDA:
         models = [Model.load(folder / f"{kind}.onnx") for kind in ("svm", "forest")]
         models.append(train(read_cohort([DATA / "brain"]), Recipe(Kind.CNN3D, steps=2)))
         races = [
             {
-                device: on_frames(partial(map_on, device, Setup(model, CALIBRATION), display=PLAIN))
+                device: on_frames(partial(map_on, device, CalibratedModel(model, CALIBRATION), display=PLAIN))
                 for device in (Device.CUDA, Device.CPU)
             }
             for model in models

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from cortimap.camera.calibration import Calibration
-from cortimap.camera.light import LightWatch
+from cortimap.camera.calibration.calibration import Calibration
+from cortimap.camera.calibration.light import LightWatch
 from cortimap.camera.simulation.scene import MARGIN, Scene, simulated_sensor
 
 from .common import print_table

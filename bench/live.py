@@ -17,8 +17,8 @@ import psutil
 import websockets
 from playwright.sync_api import sync_playwright
 
-from cortimap.camera.array_files import npy_bytes
-from cortimap.camera.images import read_image
+from cortimap.camera.formats.arrays import npy_bytes
+from cortimap.camera.formats.images import read_image
 from tests.support import TLSIMU, Server, frames_of, launch_chromium
 
 from .common import CAMERA_OPTIONS, FRAMES, clicks_on, print_race, print_table, race, run_parts, seconds

@@ -104,7 +104,7 @@ def evaluate(kind: str, protocol: str) -> None:
     from sklearn.model_selection import GridSearchCV, LeaveOneGroupOut, StratifiedKFold, cross_val_predict
     from sklearn.svm import SVC
 
-    from cortimap.training.slim_brain import _labels as labels_of
+    from cortimap.training.datasets.slim_brain import _labels as labels_of
 
     tables = [loadmat(path) for path in sorted(CAPTURES.with_name("brain").rglob("*_dataset.mat"))]
     spectra, labels = (

@@ -8,10 +8,10 @@ import torch
 from ssqueezepy import ssq_cwt
 
 from cortimap.core.choices import SpectraKind
-from cortimap.spectra.tables import table_bytes
+from cortimap.spectra.formats.tables import table_bytes
 from cortimap.spectra.wavelet import VOICES, coloured, network_input
 from cortimap.training.spectra.clara_image import Features, wavelet_for
-from cortimap.training.spectra.recipe import Recipe, Task
+from cortimap.training.spectra.recipe import SpectraRecipe, Task
 from cortimap.training.spectra.search import Search
 from cortimap.training.spectra.selu import Network, lay_out
 from tests.support import Server
@@ -25,7 +25,7 @@ from .spectra_validation import open_set
 def clara(folder: Path) -> None:
     samples, model = open_set("raman-saliva-covid"), folder / "clara.onnx"
     row = samples.usable[0]
-    values = samples.prepared(Recipe(SpectraKind.CLARA).preparation(samples.frame))[row]
+    values = samples.prepared(SpectraRecipe(SpectraKind.CLARA).preparation(samples.frame))[row]
     data = DATA / "spectra" / "sets" / "raman-saliva-covid.npz"
     cortimap("spectra", "train", data, "--kind", "clara", "--steps", 10, "--image-steps", 0, "--out", model)
     features, sizes = Features("microsoft/resnet-18"), (4 * ((len(values) - 5) // 3), 1024, 256, 128, 2)
@@ -68,7 +68,7 @@ def clara(folder: Path) -> None:
 def search(_folder: Path) -> None:
     samples, rows = open_set("ftir-brain"), []
     task = Task(
-        samples.prepared(Recipe(SpectraKind.FNN2).preparation(samples.frame)),
+        samples.prepared(SpectraRecipe(SpectraKind.FNN2).preparation(samples.frame)),
         samples.labels - 1,
         samples.subjects,
     )
@@ -83,9 +83,9 @@ def search(_folder: Path) -> None:
             orders = np.array([random.permutation(len(values)) for _ in range(genes.epochs)])
             network.fit(values, channels, orders, genes.learning_rate, genes.epsilon)
 
-    Search(task, Recipe(SpectraKind.FNN2, individuals=2, generations=1)).run()
+    Search(task, SpectraRecipe(SpectraKind.FNN2, individuals=2, generations=1)).run()
     for kind in (SpectraKind.FNN4, SpectraKind.RNN, SpectraKind.FTIR_CNN):
-        ours = Search(task, Recipe(kind, individuals=8, generations=2))
+        ours = Search(task, SpectraRecipe(kind, individuals=8, generations=2))
         rows.append(
             (
                 f"`{kind}`",

@@ -12,7 +12,7 @@ from sklearn.pipeline import make_pipeline
 from cortimap.core.choices import Baseline, Scaling, SpectraKind
 from cortimap.spectra.preparation import Preparation, shared_axis
 from cortimap.training.spectra.evaluate import Outcome, Plan, cross_validate
-from cortimap.training.spectra.recipe import Recipe
+from cortimap.training.spectra.recipe import SpectraRecipe
 from cortimap.training.spectra.samples import Samples, read_labelled
 from cortimap.training.spectra.scoring import Scores
 
@@ -58,9 +58,9 @@ def row(name: str, samples: Samples, outcomes: list[Outcome]) -> list[object]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("sets", nargs="*", default=list(SETS))
-    recipes = [Recipe(kind, image_steps=5) for kind in SpectraKind]
-    recipes += [Recipe(kind, cascade=True) for kind in CASCADES]
-    searching = replace(Recipe(SpectraKind.FNN2), search=True, individuals=10, generations=5)
+    recipes = [SpectraRecipe(kind, image_steps=5) for kind in SpectraKind]
+    recipes += [SpectraRecipe(kind, cascade=True) for kind in CASCADES]
+    searching = replace(SpectraRecipe(SpectraKind.FNN2), search=True, individuals=10, generations=5)
     for name in parser.parse_args().sets:
         samples = open_set(name)
         rows = [row("reference", samples, list(reference(samples, SETS[name][1])))]

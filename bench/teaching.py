@@ -10,11 +10,11 @@ from unittest.mock import patch
 import numpy as np
 
 from cortimap.core.choices import Kind
-from cortimap.models import teaching
-from cortimap.models.mapping import Setup, map_image
-from cortimap.training.clicks import Scenario, taught_models
-from cortimap.training.data import read_cohort
-from cortimap.training.folds import patient_folds
+from cortimap.models.maps.mapping import CalibratedModel, map_image
+from cortimap.models.teaching import learning as teaching
+from cortimap.training.datasets.discovery import read_cohort
+from cortimap.training.datasets.folds import patient_folds
+from cortimap.training.evaluation.clicks import Scenario, taught_models
 from cortimap.training.metrics import KEY_METRICS, Metrics, mean_metrics
 from cortimap.training.recipe import Recipe
 from cortimap.training.scoring import tally_map
@@ -37,7 +37,9 @@ def main() -> None:
             return [
                 mean_metrics(
                     [
-                        tally_map(cohort.classes, map_image(Setup(model), labelled.cube), labels).metrics()
+                        tally_map(
+                            cohort.classes, map_image(CalibratedModel(model), labelled.cube), labels
+                        ).metrics()
                         for model, labels in taught_models(base, labelled, Scenario(clicks), 0)
                     ]
                 )

@@ -9,9 +9,9 @@ import numpy as np
 
 from cortimap.camera.cube import Cube
 from cortimap.core.choices import Kind, Protocol
-from cortimap.training.cohort import Capture, Cohort, Labelled
-from cortimap.training.data import read_cohort
-from cortimap.training.evaluate import PLAIN, SHOWN, evaluate
+from cortimap.training.datasets.cohort import Capture, Cohort, Labelled
+from cortimap.training.datasets.discovery import read_cohort
+from cortimap.training.evaluation.evaluate import PLAIN, SHOWN, evaluate
 from cortimap.training.metrics import KEY_METRICS
 from cortimap.training.recipe import Recipe
 

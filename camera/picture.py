@@ -3,10 +3,10 @@
 import numpy as np
 from numba import uint64
 
-from ..core import simd
-from ..core.gpu import Array, empty_beside, on_gpu, to_host
-from ..core.parallel import kernel
-from ..core.pixel_kernel import PixelKernel, Tiles
+from ..core.kernels import simd
+from ..core.kernels.gpu import Array, empty_on_same_device, on_gpu, to_host
+from ..core.kernels.parallel import kernel
+from ..core.kernels.pixel_kernel import PixelKernel, Tiles
 from .cube import Cube
 from .sensor import Sensor
 
@@ -43,39 +43,39 @@ def _picture(cube: Cube, bands: np.ndarray, tint: np.ndarray) -> np.ndarray:
     lit = sample[sample > 0]
     top = np.partition(lit, rank := lit.size * 9 // 10)[rank] if lit.size else 1
     picture = np.empty((*cube.shape, 3), np.uint8)
-    lines = cube.held
-    if on_gpu(lines):  # Only these three bands come back.
-        chosen = empty_beside(lines, (cube.shape[0], 3, cube.shape[1]))
-        _copy_bands(cube.shape, lines, *bands.tolist(), chosen)
-        lines, bands = to_host(chosen), np.arange(3)
-    _paint(lines, cube.brightness, bands, tint * np.float32(0.7 * _LEVELS / top), _GAMMA, picture)
+    data = cube.device_array
+    if on_gpu(data):  # Only these three bands come back.
+        chosen = empty_on_same_device(data, (cube.shape[0], 3, cube.shape[1]))
+        _copy_bands(cube.shape, data, *bands.tolist(), chosen)
+        data, bands = to_host(chosen), np.arange(3)
+    _paint(data, cube.brightness, bands, tint * np.float32(0.7 * _LEVELS / top), _GAMMA, picture)
     return picture
 
 
 @PixelKernel
 def _copy_bands(
-    row: int, column: int, _: Tiles, lines: Array, red: int, green: int, blue: int, chosen: Array
+    row: int, column: int, _: Tiles, data: Array, red: int, green: int, blue: int, chosen: Array
 ) -> None:
     for channel, band in enumerate((red, green, blue)):
-        simd.store(chosen, (row, channel, column), simd.load(lines, (row, band, column)))
+        simd.store(chosen, (row, channel, column), simd.load(data, (row, band, column)))
 
 
 @kernel
 def _paint(
-    lines: np.ndarray,
+    data: np.ndarray,
     brightness: np.ndarray,
     bands: np.ndarray,
     gains: np.ndarray,
     gamma: np.ndarray,
     picture: np.ndarray,
 ) -> None:
-    rows, _, columns = lines.shape
+    rows, _, columns = data.shape
     levels = np.empty(columns, np.uint16)
     for row in range(rows):
         for channel in range(3):
             band, gain = bands[channel], gains[channel]
             for column in range(columns):
-                value = lines[row, band, column]
+                value = data[row, band, column]
                 # A pixel with no spectrum is grey, so glare still looks like glare.
                 level = (np.float32(1) if np.isnan(value) else value) * brightness[row, column] * gain
                 levels[column] = np.int32(min(max(level, np.float32(0)), np.float32(_LEVELS - 1)))

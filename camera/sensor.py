@@ -9,6 +9,8 @@ from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, NonNegativeInt, 
 from ..core.errors import InputError, size_text
 from ..core.files import content_id
 
+PAPER_FRAME_SHAPE = (1088, 2048)
+
 
 class Sensor(BaseModel):
     """Sizes and positions are (rows, columns) of raw pixels."""
@@ -40,6 +42,11 @@ class Sensor(BaseModel):
     def matrix(self) -> np.ndarray:
         """The paper's spectral correction matrix, (bands, cells)."""
         return np.array(self.coefficients)
+
+    @property
+    def default_frame_shape(self) -> tuple[int, int]:
+        """The (rows, columns) of frames that do not state their size: the file's, or the paper's camera's."""
+        return self.frame_shape or PAPER_FRAME_SHAPE
 
     @cached_property
     def id(self) -> str:

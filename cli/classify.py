@@ -26,25 +26,26 @@ def classify(
     bit_depth: options.BitDepth = None,
 ) -> None:
     """Make a tissue map of each frame or cube. A bad file is reported, and the others are still done."""
-    from ..camera.images import image_files
-    from ..models.batch import classify_files
-    from ..models.compute import compute
-    from ..models.mapping import Display, Setup
+    from ..api.classify import classify_files
+    from ..camera.formats.images import image_files
+    from ..models.engines.compute import Compute
+    from ..models.maps.mapping import CalibratedModel, Display
     from ..models.model import Model
-    from ..models.trial import use_device
+    from ..models.self_test import verify_device
 
     files = list(dict.fromkeys(file for path in inputs for file in image_files(path)))
     calibration = options.open_calibration(
         options.open_sensor(sensor, matrix, origin, bit_depth), white, dark
     )
-    setup = Setup(Model.load(model), calibration)
-    use_device(device, setup.model)
+    calibrated_model = CalibratedModel(Model.load(model), calibration)
+    verify_device(compute := Compute(device), calibrated_model.model)
     results = classify_files(
         files,
-        setup,
+        calibrated_model,
         Display(plain=plain, merge_blood=merge_blood),
         palette,
         out,
+        compute,
     )
     maps, failures, notes = 0, 0, {}
     with showing_progress():

@@ -21,8 +21,8 @@ def cube(
 ) -> None:
     """Turn a raw frame into a calibrated, normalised cube."""
     from ..camera.cube import Cube
-    from ..camera.cube_files import write_cube
-    from ..camera.images import prepared, read_image
+    from ..camera.formats.cubes import write_cube
+    from ..camera.formats.images import prepared, read_image
 
     refuse_overwriting(out, frame, white, dark)
     calibration = options.open_calibration(

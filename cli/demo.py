@@ -22,7 +22,7 @@ def demo(
     from ..core.files import write_whole
     from ..service import server
     from ..service.settings import SIMULATOR, Settings
-    from ..training.data import read_cohort
+    from ..training.datasets.discovery import read_cohort
     from ..training.recipe import Recipe
     from ..training.train import train
 

@@ -39,11 +39,11 @@ def evaluate(
 ) -> None:
     """Measure accuracy, and write a report."""
     from ..models.model import Model
-    from ..training import evaluate as evaluation
-    from ..training.data import read_cohort
+    from ..training.datasets.discovery import read_cohort
+    from ..training.evaluation import evaluate as evaluation
     from ..training.metrics import KEY_METRICS
     from ..training.recipe import Recipe
-    from ..training.report import write_report
+    from ..training.reports.map_report import write_report
 
     if tune is None:
         tune = protocol in (Protocol.UNSEEN_CAPTURE, Protocol.WITHIN_PATIENT)

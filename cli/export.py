@@ -56,27 +56,28 @@ def export(
 
 
 def _export_recording(path: Path, out: Path, format_: ExportFormat, chosen: slice, cube_suffix: str) -> None:
-    from ..camera.recording import Recording
-    from ..models.export import export_cubes, export_frames, export_video
+    from ..api.export import export_cubes, export_frames, export_video
+    from ..camera.recording.reader import Recording
 
     with Recording(path) as recording, showing_progress():
-        if not (places := range(len(recording))[chosen]):
+        if not (indices := range(len(recording))[chosen]):
             raise InputError(f"{path}: has {len(recording)} frames; --first is {chosen.start}")
         if format_ == ExportFormat.CUBES:
-            steps = export_cubes(recording, places, out, cube_suffix)
+            steps = export_cubes(recording, indices, out, cube_suffix)
         else:
-            steps = (export_video if format_ == ExportFormat.MP4 else export_frames)(recording, places, out)
-        skipped = sum(done is False for done in tracked(steps, "Exporting", len(places)))
+            steps = (export_video if format_ == ExportFormat.MP4 else export_frames)(recording, indices, out)
+        skipped = sum(done is False for done in tracked(steps, "Exporting", len(indices)))
     print(
-        f"{out}: {len(places) - skipped} frame(s)" + f"; {skipped} had no references that fit" * bool(skipped)
+        f"{out}: {len(indices) - skipped} frame(s)"
+        + f"; {skipped} had no references that fit" * bool(skipped)
     )
 
 
 def _export_dicom(folder: Path, out: Path, patient: dict[str, str | None], peer: str | None) -> None:
     from ..core.files import write_whole
-    from ..service import dicom
+    from ..service.cases.snapshots import read_snapshot
     from ..service.faults import UnavailableError
-    from ..service.snapshots import read_snapshot
+    from ..service.links import dicom
 
     datasets = dicom.to_dicom(read_snapshot(folder), validated(dicom.Patient, patient))
     for name, dataset in datasets.items():

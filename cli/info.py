@@ -56,8 +56,8 @@ def _text(value: Any) -> str:
 
 
 def _describe(path: Path, matrix: str | None) -> Facts:
-    from ..camera.cube_files import envi_header
-    from ..camera.images import SUFFIXES
+    from ..camera.formats.cubes import envi_header
+    from ..camera.formats.images import SUFFIXES
 
     if not path.exists():
         raise InputError(f"{path}: no such file")
@@ -81,8 +81,8 @@ def _describe(path: Path, matrix: str | None) -> Facts:
 
 
 def _folder(path: Path) -> Facts:
-    from ..service.snapshots import SNAPSHOT_FILE, read_record
-    from ..training.data import read_cohort
+    from ..service.cases.snapshots import SNAPSHOT_FILE, read_record
+    from ..training.datasets.discovery import read_cohort
 
     if (path / SNAPSHOT_FILE).exists():
         return {"holds": "a snapshot"} | read_record(path).model_dump(mode="json")
@@ -101,14 +101,14 @@ def _cohort(cohort: Any) -> Facts:
 
 
 def _model(path: Path) -> Facts:
+    from ..models.maps.summary import ModelSummary
     from ..models.model import Model
     from ..models.onnx_file import takes_spectra
-    from ..models.summary import ModelSummary
     from ..spectra.grader import Grader
     from ..training.metrics import KEY_METRICS
 
     if takes_spectra(path):
-        facts = Grader.load(path).card.model_dump(mode="json", exclude={"familiarity", "wavelet"})
+        facts = Grader.load(path).card.model_dump(mode="json", exclude={"novelty", "wavelet"})
     else:
         facts = ModelSummary.of(Model.load(path)).model_dump(mode="json")
     provenance, accuracy = facts.pop("provenance"), facts.pop("accuracy") or {}
@@ -121,7 +121,7 @@ def _model(path: Path) -> Facts:
 
 
 def _recording(path: Path) -> Facts:
-    from ..camera.recording import Recording
+    from ..camera.recording.reader import Recording
 
     with Recording(path) as recording:
         first = recording.frame(0)[0] if len(recording) else None
@@ -138,7 +138,7 @@ def _recording(path: Path) -> Facts:
 
 
 def _sensor(path: Path, matrix: str | None) -> Facts:
-    from ..camera.sensor_files import matrix_names, read_sensor
+    from ..camera.formats.sensors import matrix_names, read_sensor
     from ..camera.wavelengths import describe_bands
 
     names = [matrix] if matrix else matrix_names(path)
@@ -160,7 +160,7 @@ def _sensor(path: Path, matrix: str | None) -> Facts:
 
 def _table(path: Path) -> Facts:
     from ..core.tables import MAX_TABLE_BYTES, read_rows
-    from ..training.data import read_cohort
+    from ..training.datasets.discovery import read_cohort
 
     if path.stat().st_size > MAX_TABLE_BYTES:
         return _spectra(path)
@@ -182,7 +182,7 @@ def _table(path: Path) -> Facts:
 
 
 def _spectra(path: Path) -> Facts:
-    from ..spectra.files import read_spectra
+    from ..spectra.formats.files import read_spectra
     from ..spectra.preparation import flag_of
 
     spectra = read_spectra(path)
@@ -198,7 +198,7 @@ def _spectra(path: Path) -> Facts:
 
 
 def _matlab(path: Path) -> Facts:
-    from ..camera.array_files import mat_shapes
+    from ..camera.formats.arrays import mat_shapes
 
     with reading(path, "MATLAB file"):
         shapes = mat_shapes(path)
@@ -217,10 +217,10 @@ def _matlab(path: Path) -> Facts:
 def _images(path: Path) -> Facts:
     import numpy as np
 
-    from ..camera.calibration import PAPER_FRAME_SHAPE
-    from ..camera.cube_files import StoredCube
-    from ..camera.images import read_images
-    from ..camera.references import read_conditions
+    from ..camera.calibration.references import read_conditions
+    from ..camera.formats.cubes import StoredCube
+    from ..camera.formats.images import read_images
+    from ..camera.sensor import PAPER_FRAME_SHAPE
     from ..camera.wavelengths import describe_bands
 
     images = read_images(path, raw_shape=PAPER_FRAME_SHAPE)

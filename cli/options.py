@@ -9,7 +9,7 @@ from ..core.choices import Device, Palette
 from ..core.errors import InputError
 
 if TYPE_CHECKING:
-    from ..camera.calibration import Calibration
+    from ..camera.calibration.calibration import Calibration
     from ..camera.sensor import Sensor
 
 CAMERA, TRAINING = "Camera", "Training"
@@ -61,7 +61,7 @@ Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="Run the folds 
 def open_sensor(
     path: Path | None, matrix: str | None, origin: str | None = None, bit_depth: int | None = None
 ) -> "Sensor | None":
-    from ..camera.sensor_files import parse_origin, read_sensor
+    from ..camera.formats.sensors import parse_origin, read_sensor
 
     return (
         read_sensor(path, matrix=matrix, origin=parse_origin(origin), bit_depth=bit_depth) if path else None
@@ -70,7 +70,7 @@ def open_sensor(
 
 def open_calibration(sensor: "Sensor | None", white: Path | None, dark: Path | None) -> "Calibration | None":
     """None if no reference is given: cubes need none."""
-    from ..camera.calibration import Calibration
+    from ..camera.calibration.calibration import Calibration
 
     if sensor and white and dark:
         return Calibration.from_files(sensor, white, dark)

@@ -12,10 +12,10 @@ def replay(
     model: Annotated[Path | None, Option(help="Compare this model with what was shown.")] = None,
 ) -> None:
     """Recompute every recorded map and compare. Exits with 1 if any differs under its own model."""
-    from ..camera.recording import Recording
+    from ..api.replay import Comparison, recompute
+    from ..camera.recording.reader import Recording
     from ..core.errors import InputError
     from ..models.model import Model
-    from ..models.replay import Comparison, recompute
 
     other, comparison = Model.load(model) if model else None, Comparison()
     with Recording(recording) as opened, showing_progress():

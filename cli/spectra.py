@@ -68,9 +68,9 @@ def convert(
     import numpy as np
 
     from ..core.files import write_whole
+    from ..spectra.formats.tables import table_bytes
     from ..spectra.preparation import shared_axis
     from ..spectra.spectrum import check_count
-    from ..spectra.tables import table_bytes
 
     refuse_overwriting(out, *files)
     spectra, failed = shared.read_all(files, given["transmittance"])
@@ -102,7 +102,7 @@ def peaks(
 ) -> None:
     """Describe labelled spectra: mean spectra, the PCA biplot, and the peak table with its tests."""
     from ..core.files import write_json
-    from ..training.page import write_page
+    from ..training.reports.page import write_page
     from ..training.spectra.peaks import describe
 
     sections, table = describe(shared.open_samples(given | {"data": data}), shared.chosen_steps(given))

@@ -13,7 +13,7 @@ from .options import TRAINING
 if TYPE_CHECKING:
     from ..spectra.preparation import Preparation
     from ..spectra.spectrum import Spectrum
-    from ..training.spectra.recipe import Recipe
+    from ..training.spectra.recipe import SpectraRecipe
     from ..training.spectra.samples import Samples
 
 PREPARATION = "Preparation (by default, that of the kind's paper)"
@@ -86,7 +86,7 @@ def frame_for(spectra: list["Spectrum"], given: dict[str, Any]) -> "Preparation"
 def read_all(files: list[Path], transmittance: bool) -> tuple[list["Spectrum"], bool]:
     """The spectra, and whether a file was bad. It is reported, and does not lose the others."""
     from ..core.progress import showing_progress, tracked
-    from ..spectra.files import entries
+    from ..spectra.formats.files import entries
     from .output import report_error
 
     spectra, failed, found = [], False, entries(files)
@@ -121,14 +121,14 @@ def open_samples(given: dict[str, Any], known: Sequence[str] = ()) -> "Samples":
     return samples
 
 
-def recipe_for(kind: SpectraKind, samples: "Samples", given: dict[str, Any]) -> "Recipe":
-    from ..training.spectra.recipe import Recipe
+def recipe_for(kind: SpectraKind, samples: "Samples", given: dict[str, Any]) -> "SpectraRecipe":
+    from ..training.spectra.recipe import SpectraRecipe
 
     second_stage = tuple({samples.label_of(name) for name in _names(given["second_stage"] or "")})
     if len(second_stage) == 1:
         raise InputError(f"--second-stage is {given['second_stage']!r}; expected two classes or more")
     same = ("seed", "steps", "image_steps", "backbone", "search", "individuals", "generations")
-    return Recipe(
+    return SpectraRecipe(
         kind,
         steps_given=chosen_steps(given),
         cascade=given["cascade"] or bool(second_stage),

@@ -21,13 +21,13 @@ def teach(
     bit_depth: options.BitDepth = None,
 ) -> None:
     """Adapt a model to one patient, from a few points of known tissue."""
-    from ..camera.images import prepared, read_image
+    from ..camera.formats.images import prepared, read_image
     from ..core.files import write_whole
     from ..core.tables import read_records, whole_number
-    from ..models import teaching
-    from ..models.mapping import Setup
+    from ..models.maps.mapping import CalibratedModel
     from ..models.model import Model
     from ..models.rules import TeachingPoint
+    from ..models.teaching import learning as teaching
 
     refuse_overwriting(out, model, image, clicks)
     with reading(clicks, "table of clicks"):
@@ -44,13 +44,15 @@ def teach(
     calibration = options.open_calibration(
         options.open_sensor(sensor, matrix, origin, bit_depth), white, dark
     )
-    setup = Setup(Model.load(model), calibration)
-    teaching.statistics_of(setup.model)
+    calibrated_model = CalibratedModel(Model.load(model), calibration)
+    teaching.statistics_of(calibrated_model.model)
     given = prepared(read_image(image, raw_shape=calibration.frame_shape if calibration else None))
     with naming(image):
-        cube = setup.cube_of(given)
+        cube = calibrated_model.cube_of(given)
     with naming(clicks):
-        taught = teaching.teach(setup.model, cube, teaching.lessons_from(setup.model, cube, points))
+        taught = teaching.teach(
+            calibrated_model.model, cube, teaching.lessons_from(calibrated_model.model, cube, points)
+        )
     write_whole(out, taught.content)
     print(f"{out}: taught with {len(points)} point(s), for this patient only")
     for point in taught.card.provenance.points:

@@ -28,9 +28,9 @@ def train(
 ) -> None:
     """Train a model. With --sensor, on the bands that the data shares with that sensor."""
     from ..core.files import write_whole
-    from ..models.summary import ModelSummary
+    from ..models.maps.summary import ModelSummary
     from ..training import train as training
-    from ..training.data import read_cohort
+    from ..training.datasets.discovery import read_cohort
     from ..training.metrics import KEY_METRICS
     from ..training.recipe import Recipe
 

@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from .errors import InputError, size_text
+from .errors import InputError, M, reading, size_text, validated
 
 MAX_ARRAY_VALUES = 2**29  # A 1,000×600 cube of 826 bands fits.
 MAX_FRAME_VALUES = 2**26  # Thirty of the camera's frames.
@@ -62,6 +62,18 @@ def check_array_size(shape: tuple[int, ...], limit: int = MAX_ARRAY_VALUES) -> N
 def check_version(found: object, newest: int) -> None:
     if not isinstance(found, int) or not 1 <= found <= newest:
         raise InputError(f"has format version {found}; this release reads up to version {newest}")
+
+
+def parse_versioned(record: type[M], fields: dict[str, Any], newest: int) -> M:
+    """`fields` as a `record`, if their `format_version` is at most `newest`."""
+    check_version(fields.get("format_version"), newest)
+    return validated(record, fields)
+
+
+def read_versioned(path: Path, record: type[M], newest: int, kind: str) -> M:
+    """A JSON file of up to 1 MiB as a `record`. `kind` is what errors call the file."""
+    with reading(path, kind):
+        return parse_versioned(record, json.loads(read_limited(path, 2**20)), newest)
 
 
 def content_id(*parts: bytes | memoryview) -> str:

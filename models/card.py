@@ -59,10 +59,10 @@ class ModelCard(BaseModel):
     def _check_band_counts(self) -> Self:
         """The kernels check no bounds."""
         spectra: list[Spectrum] = [] if self.wavelengths_nm is None else [self.wavelengths_nm]
-        if familiarity := self.rules.familiarity:
-            spectra += [*familiarity.axes, *familiarity.centres]
-        if likeness := self.rules.likeness:
-            spectra += [*likeness.whitening, likeness.centre]
+        if novelty := self.rules.novelty:
+            spectra += [*novelty.axes, *novelty.centres]
+        if healthy_similarity := self.rules.healthy_similarity:
+            spectra += [*healthy_similarity.whitening, healthy_similarity.centre]
         if tissues := self.tissues:
             spectra += [*tissues.means.values(), *tissues.spreads.values(), *tissues.covariance]
         if any(len(spectrum) != self.bands for spectrum in spectra):

@@ -5,15 +5,15 @@ from typing import Self
 
 import onnx
 
-from ..core.errors import InputError, reading, validated
+from ..core.errors import InputError, reading
 from ..core.files import content_id, read_limited
-from .blend import Blend, split_blend
 from .card import FORMAT_VERSION, ModelCard
-from .engine import Engine
-from .forest import Forest
-from .linear import Linear
+from .engines.blend import Blend, split_blend
+from .engines.engine import Engine
+from .engines.forest.graph import Forest
+from .engines.linear import Linear
+from .engines.runtime import Runtime
 from .onnx_file import INPUT, MAX_MODEL_BYTES, OUTPUT, parse, serialise
-from .runtime import Runtime
 
 
 class Model:
@@ -22,8 +22,7 @@ class Model:
     def __init__(self, content: bytes, name: str, *, engine: Engine | None = None) -> None:
         """Pass an `engine` only if it is known to run this very graph."""
         self.content, self.name, self.id = content, name, content_id(content)
-        graph, fields = parse(content, list(ModelCard.model_fields), FORMAT_VERSION, INPUT)
-        self.card = validated(ModelCard, fields)
+        graph, self.card = parse(content, ModelCard, FORMAT_VERSION, INPUT)
         if (names := [value.name for value in (*graph.input, *graph.output)]) != [INPUT, OUTPUT]:
             raise InputError(f"has the inputs and outputs {names}; expected {INPUT} and {OUTPUT}")
         self.engine = engine or _engine_for(graph, self.card)

@@ -10,7 +10,7 @@ import onnx
 from onnx import helper, numpy_helper
 from pydantic import BaseModel
 
-from ..core.errors import InputError, reading
+from ..core.errors import InputError, M, reading, validated
 from ..core.files import check_version, read_limited
 
 MAX_MODEL_BYTES = 2**30
@@ -49,11 +49,10 @@ def takes_spectra(path: Path) -> bool:
         return any(value.name == SPECTRUM for value in graph.input)
 
 
-def parse(
-    content: bytes, keys: Sequence[str], newest: int, takes: str
-) -> tuple[onnx.GraphProto, dict[str, Any]]:
-    """The graph, and those of the metadata `keys` that the file has."""
+def parse(content: bytes, card: type[M], newest: int, takes: str) -> tuple[onnx.GraphProto, M]:
+    """The graph, whose input must be named `takes`, and its metadata as a `card` of version up to `newest`."""
     model = onnx.load_model_from_string(content)
+    keys = {field.alias or name for name, field in card.model_fields.items()}
     fields = {entry.key: json.loads(entry.value) for entry in model.metadata_props if entry.key in keys}
     if "format_version" not in fields:
         raise InputError("has no cortimap metadata; it is cut off, or was not made by cortimap")
@@ -61,7 +60,7 @@ def parse(
         raise InputError(f"is a model that takes a {found}; expected one that takes a {takes}")
     check_version(fields["format_version"], newest)
     _refuse_external_data(model)
-    return model.graph, fields
+    return model.graph, validated(card, fields)
 
 
 def _refuse_external_data(message: Any) -> None:

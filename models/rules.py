@@ -1,14 +1,15 @@
 """The metadata that decides which pixels stay undecided, and what teaching needs."""
 
-from typing import Self
+from typing import Annotated, Self
 
-from pydantic import BaseModel, Field, FiniteFloat, model_validator
+from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, model_validator
 
 Spectrum = list[FiniteFloat]
+KEYED_BY_ALIAS = ConfigDict(validate_by_name=True, serialize_by_alias=True)  # An alias is the file's key.
 
 
-class Familiarity(BaseModel):
-    """Which spectra are like some trained tissue. See `familiarity.distances`."""
+class NoveltyRule(BaseModel):
+    """Which spectra are like some trained tissue. See `novelty.distances`."""
 
     axes: list[Spectrum]
     spreads: list[FiniteFloat]
@@ -27,8 +28,8 @@ class Familiarity(BaseModel):
         return self
 
 
-class Likeness(BaseModel):
-    """Which places are like the healthy tissue that was pointed at. See `likeness.distances`."""
+class HealthySimilarityRule(BaseModel):
+    """Which places are like the healthy tissue that was pointed at. See `healthy_similarity.distances`."""
 
     whitening: list[Spectrum]
     centre: Spectrum
@@ -36,23 +37,31 @@ class Likeness(BaseModel):
 
 
 class Rules(BaseModel):
-    familiarity: Familiarity | None = None
+    model_config = KEYED_BY_ALIAS
+
+    novelty: Annotated[NoveltyRule | None, Field(alias="familiarity")] = None
     healthy_from: FiniteFloat | None = Field(
         default=None,
         description="The share of healthy in healthy + its rivals from which healthy is shown. Null: never.",
     )
-    likeness: Likeness | None = None
+    healthy_similarity: Annotated[HealthySimilarityRule | None, Field(alias="likeness")] = None
 
 
 class TissueStatistics(BaseModel):
     """Of the training pixels, by label."""
 
+    model_config = KEYED_BY_ALIAS
+
     means: dict[int, Spectrum]
     spreads: dict[int, Spectrum]
     covariance: list[Spectrum] = Field(description="Within one tissue of one capture.")
-    likeness_limit: FiniteFloat | None = Field(
-        default=None, description="How near to pointed-at healthy tissue the training patients' tumours came."
-    )
+    healthy_similarity_limit: Annotated[
+        FiniteFloat | None,
+        Field(
+            alias="likeness_limit",
+            description="How near to pointed-at healthy tissue the training patients' tumours came.",
+        ),
+    ] = None
 
 
 class TeachingPoint(BaseModel):

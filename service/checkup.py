@@ -13,16 +13,16 @@ import numpy as np
 import onnxruntime
 from pydantic import BaseModel
 
-from ..camera.recorder import LOW_MINUTES, free_bytes
+from ..camera.recording.writer import LOW_MINUTES, free_bytes
 from ..camera.sources.base import SourceFault
 from ..camera.sources.genicam import cameras_of
 from ..camera.sources.genicam_device import installed_producers
 from ..core.choices import Device
-from ..core.parallel import thread_count
-from ..models.compute import compute
-from ..models.linear import Linear
+from ..core.kernels.parallel import thread_count
+from ..models.engines.compute import Compute
+from ..models.engines.linear import Linear
+from ..models.engines.runtime import CPU, CUDA, open_session
 from ..models.onnx_file import serialise
-from ..models.runtime import CPU, CUDA, open_session
 
 USB_LIMIT = Path("/sys/module/usbcore/parameters/usbfs_memory_mb")
 _MIN_USB_MB = 256
@@ -83,7 +83,7 @@ def check_usb(limit_file: Path = USB_LIMIT) -> Finding:
 
 def check_compute() -> Iterator[Finding]:
     yield Finding("kernels", f"Numba {numba.__version__} on {thread_count()} threads")
-    compute.choose(Device.AUTO)
+    compute = Compute(Device.AUTO)
     missing_extra = compute.reason.partition("; ")[2] if "pip install" in compute.reason else None
     yield Finding("--device auto", str(compute), missing_extra)
     content, fix = serialise(Linear(np.eye(2), np.zeros(2), np.eye(2)).graph(), _NoCard()), None

@@ -7,8 +7,8 @@ import threading
 import time
 from functools import partial
 
+from ..camera.calibration.light import LightWatch
 from ..camera.frame import Origin
-from ..camera.light import LightWatch
 from .state import current_state
 from .station import Station
 
@@ -57,24 +57,24 @@ class _Checks:
         self._station = station
         self._light: tuple[str, LightWatch] | None = None
         self._alarms: set[str] = set()
-        self.quick = [station.navigation.check, station.follow_device, self._note_alarms]
+        self.quick = [station.navigation.check, station.follow_device, self._audit_alarms]
         self.slow = [self._watch_light, self._watch_idleness, station.pin_references, self._feed_watchdog]
 
     def _watch_light(self) -> None:
         live = self._station.live
-        view = live.fresh()
+        result = live.fresh()
         # A replay can jump between patients, and nobody can take a new white for it.
         if (
-            view is None
-            or view.cube is None
-            or view.setup.calibration is None
-            or view.frame.origin == Origin.REPLAY
+            result is None
+            or result.cube is None
+            or result.calibrated_model.calibration is None
+            or result.frame.origin == Origin.REPLAY
         ):
             return
-        white = view.setup.calibration.white.id
-        if self._light is None or self._light[0] != f"{white} {view.cube.bands}":
-            self._light = f"{white} {view.cube.bands}", LightWatch()
-        self._light[1].observe(view.cube)
+        white = result.calibrated_model.calibration.white.id
+        if self._light is None or self._light[0] != f"{white} {result.cube.bands}":
+            self._light = f"{white} {result.cube.bands}", LightWatch()
+        self._light[1].observe(result.cube)
         live.pipeline.changed_light = white if self._light[1].changed else None
 
     def _watch_idleness(self) -> None:
@@ -85,14 +85,14 @@ class _Checks:
         if idle > 60 * station.settings.idle_minutes or unfed > _NO_FRAMES_S:
             station.suspend_case()
 
-    def _note_alarms(self) -> None:
+    def _audit_alarms(self) -> None:
         alarms = set(current_state(self._station).alarms)
         for event_type, changed in (
             ("alarm cleared", self._alarms - alarms),
             ("alarm", alarms - self._alarms),
         ):
             for alarm in sorted(changed):
-                self._station.note(event_type, message=alarm)
+                self._station.audit(event_type, message=alarm)
                 if event_type == "alarm":
                     logger.warning(alarm)
         self._alarms = alarms

@@ -5,12 +5,12 @@ from typing import Literal
 
 from pydantic import BaseModel, Field
 
-from ..camera.frame import CameraSettings, Origin
-from ..camera.recorder import LOW_MINUTES, RecordingStatus, free_bytes
-from ..camera.references import Conditions
+from ..camera.calibration.references import Conditions
+from ..camera.frame import Origin
+from ..camera.recording.writer import LOW_MINUTES, RecordingStatus, free_bytes
+from ..camera.settings import CameraSettings
 from ..core.choices import Device
-from ..models.compute import compute
-from ..models.mapping import Display
+from ..models.maps.mapping import Display
 from ..models.rules import TeachingPoint
 from .settings import PAPER_FPS
 from .station import Station
@@ -72,14 +72,19 @@ class State(BaseModel):
 
 def current_state(station: Station) -> State:
     live, case, lessons = station.live, station.case, station.lessons
-    view, source, recorder, frame = live.fresh(), live.source, live.recorder, live.last_frame
-    model, reason = live.configuration.setup.model, live.why_no_map(view)
+    result, source, recorder, frame = live.fresh(), live.source, live.recorder, live.last_frame
+    model, reason = live.config.calibrated_model.model, live.why_no_map(result)
     recording, minutes, calibration = (
         recorder.status() if recorder else None,
         disk_minutes(station),
         _calibration(station),
     )
-    alarms = [reason if source else None, station.storage_problem, station.navigation.alarm, compute.alarm]
+    alarms = [
+        reason if source else None,
+        station.storage_problem,
+        station.navigation.alarm,
+        station.compute.alarm,
+    ]
     if recording and recording.problem:
         alarms.append(f"the recording is losing frames: {recording.problem}")
     if minutes < LOW_MINUTES and source:
@@ -105,8 +110,8 @@ def current_state(station: Station) -> State:
             simulated=model.card.provenance.simulated,
             shows_healthy=model.card.rules.healthy_from is not None,
         ),
-        device=compute.device,
-        device_reason=compute.reason,
+        device=station.compute.device,
+        device_reason=station.compute.reason,
         display=station.display,
         calibration=calibration,
         recording=recording,
@@ -129,7 +134,7 @@ def disk_minutes(station: Station) -> float:
         live.last_frame,
         live.source.frame_period if live.source else None,
     )
-    rows, columns = station.equipment.frame_shape
+    rows, columns = station.rig.frame_shape
     frame_bytes = _COMPRESSION * (frame.pixels.nbytes if frame else 2 * rows * columns)
     if recorder and recorder.frames > 50:
         frame_bytes = recorder.status().bytes / recorder.frames
@@ -141,9 +146,9 @@ def disk_minutes(station: Station) -> float:
 
 
 def _calibration(station: Station) -> CalibrationState:
-    frame, equipment = station.live.last_frame, station.equipment
-    calibration = (frame and frame.calibration) or equipment.calibration
-    white, dark = (calibration.white, calibration.dark) if calibration else (equipment.white, equipment.dark)
+    frame, rig = station.live.last_frame, station.rig
+    calibration = (frame and frame.calibration) or rig.calibration
+    white, dark = (calibration.white, calibration.dark) if calibration else (rig.white, rig.dark)
     status = "ready" if calibration else "missing"
     if (
         calibration
@@ -155,7 +160,7 @@ def _calibration(station: Station) -> CalibrationState:
         status = "light changed"
     return CalibrationState(
         status=status,
-        missing=[] if calibration else equipment.missing,
+        missing=[] if calibration else rig.missing,
         white=white and white.conditions,
         dark=dark and dark.conditions,
     )

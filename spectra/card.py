@@ -5,7 +5,7 @@ from typing import Annotated, Self
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from ..models.card import Accuracy, Classes, Provenance
-from ..models.rules import Familiarity
+from ..models.rules import KEYED_BY_ALIAS, NoveltyRule
 from .preparation import Preparation
 from .wavelet import Wavelet
 
@@ -14,7 +14,7 @@ IMAGE, ACTIVATION = "image", "activation"  # CLARA's second input and output.
 
 
 class SpectraCard(BaseModel):
-    model_config = ConfigDict(frozen=True)
+    model_config = ConfigDict(frozen=True) | KEYED_BY_ALIAS
 
     format_version: int = FORMAT_VERSION
     kind: str
@@ -24,14 +24,14 @@ class SpectraCard(BaseModel):
         list[int], Field(description="The labels that a cascade's first stage pools, and its second parts.")
     ] = []
     wavelet: Wavelet | None = None
-    familiarity: Familiarity
+    novelty: Annotated[NoveltyRule, Field(alias="familiarity")]
     provenance: Provenance = Field(default_factory=Provenance)
     accuracy: Accuracy | None = None
 
     @model_validator(mode="after")
     def _check_sizes(self) -> Self:
         """The kernels check no bounds."""
-        sizes = {len(spectrum) for spectrum in (*self.familiarity.axes, *self.familiarity.centres)}
+        sizes = {len(spectrum) for spectrum in (*self.novelty.axes, *self.novelty.centres)}
         if sizes | ({self.wavelet.points} if self.wavelet else set()) != {self.preparation.points}:
             raise ValueError(f"every spectrum in the metadata needs {self.preparation.points} points")
         if not set(self.second_stage) <= set(self.classes):

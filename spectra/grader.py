@@ -7,13 +7,13 @@ from typing import NamedTuple, Self
 import numpy as np
 from pydantic import BaseModel, Field
 
-from ..core.errors import InputError, reading, validated
+from ..core.errors import InputError, reading
 from ..core.files import content_id, read_limited
 from ..core.tissue import UNDECIDED
-from ..models import familiarity
+from ..models.engines.runtime import open_session
+from ..models.maps import novelty
 from ..models.onnx_file import MAX_MODEL_BYTES, OUTPUT, SPECTRUM, parse
-from ..models.rules import Familiarity
-from ..models.runtime import open_session
+from ..models.rules import NoveltyRule
 from .card import ACTIVATION, FORMAT_VERSION, IMAGE, SpectraCard
 from .spectrum import Spectrum
 from .wavelet import network_input
@@ -52,13 +52,12 @@ class Grader:
 
     def __init__(self, content: bytes, name: str, *, threads: int | None = None) -> None:
         self.content, self.name, self.id = content, name, content_id(content)
-        _, fields = parse(content, list(SpectraCard.model_fields), FORMAT_VERSION, SPECTRUM)
-        self.card = validated(SpectraCard, fields)
+        _, self.card = parse(content, SpectraCard, FORMAT_VERSION, SPECTRUM)
         self.labels = np.array(sorted(self.card.classes), np.uint8)
         self._session = open_session(content, threads=threads)
         # Compiles the kernels, and shows that the graph fits its metadata.
-        centre = np.array(self.card.familiarity.centres[:1], np.float32)
-        distances(centre, self.card.familiarity)
+        centre = np.array(self.card.novelty.centres[:1], np.float32)
+        distances(centre, self.card.novelty)
         if (found := self._run(centre)[0].shape) != (1, len(self.labels)):
             raise InputError(f"its graph gives {found[1:]} classes; its metadata lists {len(self.labels)}")
 
@@ -72,7 +71,7 @@ class Grader:
         spectra, (resampled, flags) = preparation.resample(spectra)
         values = preparation.apply(resampled)
         outlines = values if preparation.outline == preparation else preparation.outline.apply(resampled)
-        familiar = distances(outlines, card.familiarity) <= card.familiarity.limit
+        familiar = distances(outlines, card.novelty) <= card.novelty.limit
         probabilities, maps = np.full((len(values), len(self.labels)), np.nan), {}
         known = np.flatnonzero(np.isfinite(values).all(axis=1))
         size = 1 if card.wavelet else 1024
@@ -116,8 +115,8 @@ class Grader:
         return self._session.run([OUTPUT, ACTIVATION], {SPECTRUM: values, IMAGE: image})
 
 
-def distances(outlines: np.ndarray, rule: Familiarity) -> np.ndarray:
-    return familiarity.distances(np.ascontiguousarray(outlines.T[None]), rule)[0]
+def distances(outlines: np.ndarray, rule: NoveltyRule) -> np.ndarray:
+    return novelty.distances(np.ascontiguousarray(outlines.T[None]), rule)[0]
 
 
 def decide(probabilities: np.ndarray, labels: np.ndarray, second_stage: Sequence[int]) -> np.ndarray:

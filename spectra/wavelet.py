@@ -13,7 +13,7 @@ import numpy as np
 import scipy.fft
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
-from ..core.parallel import kernel, thread_count
+from ..core.kernels.parallel import kernel, thread_count
 
 SIDE = 224
 VOICES = 64
@@ -111,8 +111,8 @@ def _filter(spectrum: np.ndarray, filters: np.ndarray, products: np.ndarray) -> 
     for scale in range(len(filters)):
         for part in range(2):
             row, gains = products[scale, part], filters[scale, part]
-            for place in range(len(spectrum)):
-                row[place] = spectrum[place] * gains[place]
+            for index in range(len(spectrum)):
+                row[index] = spectrum[index] * gains[index]
             row[len(spectrum) :] = 0
 
 
@@ -140,5 +140,5 @@ def _squeeze(
         values = transform[row, 0, start:]
         for point in range(octaves.shape[1]):
             if np.isfinite(octaves[row, point]):
-                place = min(int(octaves[row, point] * bins_per_octave + 0.5), last)
-                squeezed[np.uint64(last - place), point] += values[point]
+                index = min(int(octaves[row, point] * bins_per_octave + 0.5), last)
+                squeezed[np.uint64(last - index), point] += values[point]

@@ -4,12 +4,12 @@ import shutil
 import pytest
 from hypothesis import settings
 
-from cortimap.camera.calibration import Calibration
-from cortimap.camera.sensor_files import read_sensor
+from cortimap.camera.calibration.calibration import Calibration
+from cortimap.camera.formats.sensors import read_sensor
 from cortimap.camera.simulation.cohort import write_cohort
 from cortimap.camera.simulation.scene import Scene, simulated_sensor
 from cortimap.core.choices import Kind
-from cortimap.training.data import read_cohort
+from cortimap.training.datasets.discovery import read_cohort
 from cortimap.training.recipe import Recipe
 from cortimap.training.train import train
 from support import SHARED, SMALL_FRAME, Server

@@ -22,7 +22,7 @@ ROOT = Path(__file__).resolve().parents[1]
 SHARED = ROOT.parent / "shared" / "data"
 CORTIMAP = str(Path(sys.executable).with_name("cortimap"))
 TLSIMU = Path(sys.prefix) / "tlsimu" / "genicam" / "TLSimu.cti"
-STAND_IN = ROOT / "tests" / "camera" / "ximea_stand_in"
+STAND_IN = ROOT / "tests" / "camera" / "sources" / "ximea_stand_in"
 SMALL_FRAME = (503, 852)  # Leaves pixels over, and gives a cube of 100×170.
 
 
@@ -76,7 +76,7 @@ def free_port():
 def stock_probabilities(content, cube):
     """(rows, columns, classes) from ONNX Runtime alone."""
     session = onnxruntime.InferenceSession(content, providers=["CPUExecutionProvider"])
-    return session.run(["probabilities"], {"cube": np.nan_to_num(cube.lines.swapaxes(0, 1))[None]})[0][
+    return session.run(["probabilities"], {"cube": np.nan_to_num(cube.data.swapaxes(0, 1))[None]})[0][
         0
     ].transpose(1, 2, 0)
 
@@ -268,7 +268,7 @@ def simulated_spectra(subjects=18, scans=4, seed=0):
 
 
 def write_spectra(path, spectra):
-    from cortimap.spectra.tables import table_bytes
+    from cortimap.spectra.formats.tables import table_bytes
 
     path.write_bytes(table_bytes(spectra[0].wavenumbers, np.array([s.values for s in spectra]), spectra))
     return path

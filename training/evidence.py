@@ -8,13 +8,13 @@ import numpy as np
 from scipy import special, stats
 
 from ..core.tissue import UNLABELLED, find_label
-from ..models import familiarity
 from ..models.card import Accuracy
-from ..models.mapping import rivals_of_healthy
+from ..models.maps import novelty
+from ..models.maps.mapping import rivals_of_healthy
 from ..models.model import Model
-from ..models.rules import Familiarity, Rules
-from .cohort import Capture, Cohort
-from .folds import Fold
+from ..models.rules import NoveltyRule, Rules
+from .datasets.cohort import Capture, Cohort
+from .datasets.folds import Fold
 from .metrics import mean_metrics
 from .scoring import both_maps, summed, tally_map
 
@@ -30,24 +30,20 @@ _FAMILIAR_SHARE = 0.97
 _FAMILIAR_MARGIN = 1.2
 
 
-class Trial(NamedTuple):
-    """A model without rules, its familiarity without a limit, and captures of patients that it never saw."""
+class HeldOutModel(NamedTuple):
+    """A model without rules, its novelty rule without a limit, and captures of patients that it never saw."""
 
     model: Model
-    familiarity: Familiarity
+    novelty: NoveltyRule
     held_out: list[Capture]
 
 
-def familiarity_limit(
-    held_out: Sequence[tuple[Familiarity, Fold]], cohort: Cohort, own: Familiarity
-) -> float:
+def novelty_limit(held_out: Sequence[tuple[NoveltyRule, Fold]], cohort: Cohort, own: NoveltyRule) -> float:
     """Wide enough for nearly all the tissue of nearly all new patients, and of the training ones."""
 
-    def reach(rule: Familiarity, capture: Capture) -> float:
+    def reach(rule: NoveltyRule, capture: Capture) -> float:
         cube, labels = capture.load()
-        return float(
-            np.quantile(familiarity.distances(cube.lines, rule)[labels != UNLABELLED], _FAMILIAR_SHARE)
-        )
+        return float(np.quantile(novelty.distances(cube.data, rule)[labels != UNLABELLED], _FAMILIAR_SHARE))
 
     seen = [reach(own, capture) for capture in cohort.captures]
     unseen = [reach(rule, capture) for rule, fold in held_out for capture in fold.test]
@@ -55,7 +51,7 @@ def familiarity_limit(
     return _FAMILIAR_MARGIN * float(max(limits))
 
 
-def healthy_threshold(trials: Sequence[Trial], classes: dict[int, str]) -> float | None:
+def healthy_threshold(held_out_models: Sequence[HeldOutModel], classes: dict[int, str]) -> float | None:
     """A threshold that shows next to no held-out tumour as healthy; None if little healthy is left.
 
     A threshold that hides most healthy tissue has not shown that the model can tell the two apart.
@@ -65,7 +61,7 @@ def healthy_threshold(trials: Sequence[Trial], classes: dict[int, str]) -> float
         return None
     passed = defaultdict(list), defaultdict(list)  # Healthy, then its rivals.
     tumour_odds = defaultdict(list)
-    for model, _, held_out in trials:
+    for model, _, held_out in held_out_models:
         known = model.card.labels
         if healthy not in known or not np.isin(known, rivals).any():
             continue
@@ -75,7 +71,7 @@ def healthy_threshold(trials: Sequence[Trial], classes: dict[int, str]) -> float
             shown, plain = both_maps(model, labelled)
             for label in np.intersect1d([healthy, *rivals], labelled.labels).tolist():
                 own = labelled.labels == label
-                claimed = shown.probabilities.swapaxes(1, 2)[own & (shown.planes[1] == healthy)] @ sides
+                claimed = shown.probabilities.swapaxes(1, 2)[own & (shown.candidates[0] == healthy)] @ sides
                 above = len(claimed) - np.searchsorted(
                     np.sort(claimed[:, 0] / claimed.sum(axis=1)), _THRESHOLDS
                 )
@@ -108,14 +104,14 @@ def _next_patients_tumour(log_odds: np.ndarray) -> float:
     return float(special.expit(log_odds.mean() + reach + _WITHIN_TUMOUR))
 
 
-def measured_accuracy(trials: Sequence[Trial], rules: Rules, classes: dict[int, str]) -> Accuracy | None:
+def measured_accuracy(
+    held_out_models: Sequence[HeldOutModel], rules: Rules, classes: dict[int, str]
+) -> Accuracy | None:
     shown, plain = [], []
-    for model, own_familiarity, held_out in trials:
-        limit = rules.familiarity.limit if rules.familiarity else np.inf
+    for model, own_novelty, held_out in held_out_models:
+        limit = rules.novelty.limit if rules.novelty else np.inf
         ruled = model.with_card(
-            rules=rules.model_copy(
-                update={"familiarity": own_familiarity.model_copy(update={"limit": limit})}
-            )
+            rules=rules.model_copy(update={"novelty": own_novelty.model_copy(update={"limit": limit})})
         )
         for capture in held_out:
             labelled = capture.load()

@@ -46,10 +46,10 @@ class Tally:
     ) -> Self:
         """`truth` and `shown` are labels. `probabilities` has an entry for each class that the model knows."""
         count = len(classes)
-        place = np.full(UNDECIDED + 1, count)
-        place[list(classes)] = np.arange(count)
-        rows = place[truth]
-        confusion = np.bincount(rows * (count + 1) + place[shown], minlength=count * (count + 1))
+        index = np.full(UNDECIDED + 1, count)
+        index[list(classes)] = np.arange(count)
+        rows = index[truth]
+        confusion = np.bincount(rows * (count + 1) + index[shown], minlength=count * (count + 1))
         table = np.stack([probabilities.get(label, np.zeros(len(truth))) for label in classes]).astype(
             np.float64
         )
@@ -87,9 +87,9 @@ class Tally:
         )
         return [Tally(tallies[0].classes, *sums) for sums in zip(*parts, strict=True)]
 
-    def roc(self, place: int) -> tuple[np.ndarray, np.ndarray] | None:
+    def roc(self, index: int) -> tuple[np.ndarray, np.ndarray] | None:
         """False and true positive rates of one class against the rest."""
-        passed = np.pad(self.scores[place, :, ::-1], ((0, 0), (1, 0))).cumsum(axis=1)
+        passed = np.pad(self.scores[index, :, ::-1], ((0, 0), (1, 0))).cumsum(axis=1)
         return (passed[0] / passed[0, -1], passed[1] / passed[1, -1]) if passed[:, -1].all() else None
 
     def metrics(self, *, bands: int | None = None) -> Metrics:
@@ -97,7 +97,7 @@ class Tally:
         right, present, claimed = confusion.diagonal(), confusion.sum(axis=1), confusion.sum(axis=0)[:-1]
         false_alarms, misses = claimed - right, present - right
         rejections = total - present - false_alarms
-        curves = [self.roc(place) for place in range(len(right))]
+        curves = [self.roc(index) for index in range(len(right))]
         by_class = {
             "accuracy": _ratios(right + rejections, np.full(len(right), total)),  # Equation 6.
             "sensitivity": _ratios(right, present),  # Equation 7.
@@ -123,20 +123,20 @@ class Tally:
         }
         if bands:
             result["accuracy_per_band"] = _ratio(right.sum(), total * bands)
-        for place, name in enumerate(self.classes.values()):
-            result |= {f"{name}_{metric}": values[place] for metric, values in by_class.items()}
+        for index, name in enumerate(self.classes.values()):
+            result |= {f"{name}_{metric}": values[index] for metric, values in by_class.items()}
         return result | self._brain_metrics()
 
     def _brain_metrics(self) -> Metrics:
-        def places(*names: str) -> list[int]:
+        def indices(*names: str) -> list[int]:
             labels = (find_label(name, self.classes) for name in names)
             return [list(self.classes).index(label) for label in labels if label is not None]
 
         result: Metrics = {}
-        if tumour := places("tumour"):
+        if tumour := indices("tumour"):
             row = self.confusion[tumour[0]]
-            result["tumour_shown_healthy"] = _ratio(row[places("healthy")].sum(), row.sum())
-        if len(vessels := places("venous", "arterial")) == 2:
+            result["tumour_shown_healthy"] = _ratio(row[indices("healthy")].sum(), row.sum())
+        if len(vessels := indices("venous", "arterial")) == 2:
             among, present = self.confusion[np.ix_(vessels, vessels)], self.confusion[vessels].sum()
             result["blood_sensitivity"] = _ratio(among.trace(), present)  # Equation 10.
             result["merged_blood_sensitivity"] = _ratio(among.sum(), present)

@@ -15,10 +15,10 @@ from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.svm import LinearSVC
 
 from ..core.choices import Kind
-from ..models.forest import Forest, forest_graph
-from ..models.forest_layout import Tree
-from ..models.linear import Linear
-from .cohort import Cohort
+from ..models.engines.forest.graph import Forest, forest_graph
+from ..models.engines.forest.layout import Tree
+from ..models.engines.linear import Linear
+from .datasets.cohort import Cohort
 from .recipe import Fitted, Recipe
 
 TREES = 100
@@ -166,7 +166,7 @@ def _candidates(
     for member in forest.estimators_:
         paths = member.tree_.decision_path(scored)
         starts, leaves = paths.indptr[:-1], paths.indptr[1:] - 1
-        for place, depth in enumerate(depths):
+        for index, depth in enumerate(depths):
             ends = leaves if depth is None else np.minimum(starts + depth, leaves)
-            votes[place] += member.tree_.value[paths.indices[ends], 0]
+            votes[index] += member.tree_.value[paths.indices[ends], 0]
     yield from zip(depths, forest.classes_[votes.argmax(axis=2)], strict=True)

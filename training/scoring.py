@@ -6,9 +6,9 @@ from typing import TypeVar
 import numpy as np
 
 from ..core.tissue import UNLABELLED
-from ..models.mapping import DEFAULT, PLAIN, Setup, TissueMap, finish_map, map_image
+from ..models.maps.mapping import DEFAULT, PLAIN, CalibratedModel, TissueMap, finish_map, map_image
 from ..models.model import Model
-from .cohort import Labelled
+from .datasets.cohort import Labelled
 from .metrics import Tally
 
 K = TypeVar("K")
@@ -16,8 +16,8 @@ K = TypeVar("K")
 
 def both_maps(model: Model, labelled: Labelled) -> tuple[TissueMap, TissueMap]:
     """The default map and the plain one, from one run of the graph."""
-    plain = map_image(Setup(model), labelled.cube, PLAIN)
-    return finish_map(model, plain.cube, plain.held, DEFAULT), plain
+    plain = map_image(CalibratedModel(model), labelled.cube, PLAIN)
+    return finish_map(model, plain.cube, plain.device_array, DEFAULT), plain
 
 
 def tally_map(classes: dict[int, str], tissue_map: TissueMap, labels: np.ndarray) -> Tally:

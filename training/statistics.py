@@ -1,22 +1,22 @@
-"""What a model remembers about its training tissue: for the familiarity rule, teaching and the console."""
+"""What a model remembers about its training tissue: for the novelty rule, teaching and the console."""
 
 from collections import defaultdict
 
 import numpy as np
 
 from ..core.tissue import find_label
-from ..models import familiarity, likeness
-from ..models.rules import Familiarity, TeachingPoint, TissueStatistics
-from ..models.teaching import Picture
-from .cohort import Cohort, Labelled
+from ..models.maps import healthy_similarity, novelty
+from ..models.rules import NoveltyRule, TeachingPoint, TissueStatistics
+from ..models.teaching.learning import Picture
+from .datasets.cohort import Cohort, Labelled
 
-_LIKENESS_CAPTURES = 12
-_LIKENESS_DRAWS = 8
-_LIKENESS_POINTS = 3
+_SIMILARITY_CAPTURES = 12
+_SIMILARITY_DRAWS = 8
+_SIMILARITY_POINTS = 3
 _TUMOUR_ADMITTED = 0.05
 
 
-def tissue_statistics(cohort: Cohort) -> tuple[TissueStatistics, Familiarity]:
+def tissue_statistics(cohort: Cohort) -> tuple[TissueStatistics, NoveltyRule]:
     """Each capture weighs the same, however many pixels were labelled in it."""
     means, variances, covariances, parts = defaultdict(list), defaultdict(list), [], []
     for capture in cohort.captures:
@@ -42,19 +42,22 @@ def tissue_statistics(cohort: Cohort) -> tuple[TissueStatistics, Familiarity]:
         },
         covariance=within.tolist(),
     )
-    return statistics, familiarity.describe(
+    return statistics, novelty.describe(
         within + between / len(cohort.captures), np.array(list(centres.values()))
     )
 
 
-def likeness_limit(cohort: Cohort, statistics: TissueStatistics, seed: int) -> float | None:
+def healthy_similarity_limit(cohort: Cohort, statistics: TissueStatistics, seed: int) -> float | None:
     """Point at healthy tissue in each training capture, and see how near its tumour comes. The nearest counts."""
     healthy, tumour = find_label("healthy", cohort.classes), find_label("tumour", cohort.classes)
     if healthy is None or tumour is None or not cohort.spatial:
         return None
-    random, metric = np.random.default_rng(seed), likeness.whitening(np.array(statistics.covariance))
+    random, metric = (
+        np.random.default_rng(seed),
+        healthy_similarity.whitening(np.array(statistics.covariance)),
+    )
     usable = [c for c in cohort.captures if c.counts is not None and c.counts[healthy] and c.counts[tumour]]
-    chosen = random.permutation(len(usable))[:_LIKENESS_CAPTURES]
+    chosen = random.permutation(len(usable))[:_SIMILARITY_CAPTURES]
     limits = [_nearest_tumour(usable[number].load(), healthy, tumour, metric, random) for number in chosen]
     return min(limits, default=None)
 
@@ -64,12 +67,14 @@ def _nearest_tumour(
 ) -> float:
     picture, cortex = Picture(labelled.cube), np.isin(labelled.labels, (healthy, tumour)).astype(np.float32)
     places, found = np.argwhere(labelled.labels == healthy), []
-    for _ in range(_LIKENESS_DRAWS):
+    for _ in range(_SIMILARITY_DRAWS):
         points = [
             TeachingPoint(row=y, column=x, tissue="healthy")
-            for y, x in random.choice(places, _LIKENESS_POINTS)
+            for y, x in random.choice(places, _SIMILARITY_POINTS)
         ]
         centre = np.mean([picture.lesson(point, metric).spectra.mean(axis=0) for point in points], axis=0)
-        rule = likeness.describe(picture.spectra, picture.local, centre, 0)
-        found.append(likeness.distances(labelled.cube.lines, cortex, rule)[labelled.labels == tumour])
+        rule = healthy_similarity.describe(picture.spectra, picture.local, centre, 0)
+        found.append(
+            healthy_similarity.distances(labelled.cube.data, cortex, rule)[labelled.labels == tumour]
+        )
     return float(np.nanquantile(found, _TUMOUR_ADMITTED))

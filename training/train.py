@@ -7,14 +7,14 @@ from ..core.choices import Kind
 from ..core.errors import InputError, require_extra
 from ..models.card import ModelCard, Provenance
 from ..models.model import Model
-from ..models.rules import Familiarity, Rules
-from .cohort import Cohort
-from .evidence import MIN_PATIENTS, Trial, familiarity_limit, healthy_threshold, measured_accuracy
-from .folds import patient_folds
+from ..models.rules import NoveltyRule, Rules
+from .datasets.cohort import Cohort
+from .datasets.folds import patient_folds
+from .evidence import MIN_PATIENTS, HeldOutModel, healthy_threshold, measured_accuracy, novelty_limit
 from .parallel import run_folds
 from .pixel_models import fit_pixel_model, tuned_setting
 from .recipe import Recipe
-from .statistics import likeness_limit, tissue_statistics
+from .statistics import healthy_similarity_limit, tissue_statistics
 
 
 def train(cohort: Cohort, recipe: Recipe, *, measure: bool = True) -> Model:
@@ -32,19 +32,23 @@ def train(cohort: Cohort, recipe: Recipe, *, measure: bool = True) -> Model:
     worthwhile = measure or len(cohort.patients) >= MIN_PATIENTS
     jobs = [partial(_fit, part, recipe) for part in (cohort, *(parts if worthwhile else ()))]
     # The other kinds use every core for one fit, and so do an evaluation's folds.
-    (model, familiarity), *fitted = run_folds(jobs, side_by_side=measure and recipe.kind == Kind.SVM)
-    trials = [Trial(*pair, fold.test) for pair, fold in zip(fitted, folds, strict=False)]
-    unlimited = [trial.familiarity for trial in trials] or [tissue_statistics(part)[1] for part in parts]
-    familiarity.limit = familiarity_limit(list(zip(unlimited, folds, strict=True)), cohort, familiarity)
-    rules = Rules(familiarity=familiarity, healthy_from=healthy_threshold(trials, cohort.classes))
+    (model, novelty), *fitted = run_folds(jobs, side_by_side=measure and recipe.kind == Kind.SVM)
+    held_out_models = [HeldOutModel(*pair, fold.test) for pair, fold in zip(fitted, folds, strict=False)]
+    unlimited = [self_test.novelty for self_test in held_out_models] or [
+        tissue_statistics(part)[1] for part in parts
+    ]
+    novelty.limit = novelty_limit(list(zip(unlimited, folds, strict=True)), cohort, novelty)
+    rules = Rules(novelty=novelty, healthy_from=healthy_threshold(held_out_models, cohort.classes))
     tissues = model.card.tissues
     if tissues:
-        tissues = tissues.model_copy(update={"likeness_limit": likeness_limit(cohort, tissues, recipe.seed)})
-    accuracy = measured_accuracy(trials, rules, cohort.classes) if measure else None
+        tissues = tissues.model_copy(
+            update={"healthy_similarity_limit": healthy_similarity_limit(cohort, tissues, recipe.seed)}
+        )
+    accuracy = measured_accuracy(held_out_models, rules, cohort.classes) if measure else None
     return model.with_card(rules=rules, tissues=tissues, accuracy=accuracy)
 
 
-def _fit(cohort: Cohort, recipe: Recipe) -> tuple[Model, Familiarity]:
+def _fit(cohort: Cohort, recipe: Recipe) -> tuple[Model, NoveltyRule]:
     if recipe.kind.is_network:
         require_extra("networks", "torch")
         from .networks.fit import fit_network
@@ -52,7 +56,7 @@ def _fit(cohort: Cohort, recipe: Recipe) -> tuple[Model, Familiarity]:
         fitted = fit_network(cohort, recipe)
     else:
         fitted = fit_pixel_model(cohort, recipe)
-    statistics, familiarity = tissue_statistics(cohort)
+    statistics, novelty = tissue_statistics(cohort)
     provenance = Provenance(
         patients=cohort.patients,
         captures=[capture.name for capture in cohort.captures],
@@ -70,4 +74,4 @@ def _fit(cohort: Cohort, recipe: Recipe) -> tuple[Model, Familiarity]:
         provenance=provenance,
         tissues=statistics,
     )
-    return Model.from_graph(fitted.graph, card), familiarity
+    return Model.from_graph(fitted.graph, card), novelty

@@ -5,8 +5,8 @@ from pathlib import Path
 import cv2
 
 from ...core.files import write_whole
-from ..array_files import tiff_bytes
-from ..sensor_files import write_sensor_table
+from ..formats.arrays import tiff_bytes
+from ..formats.sensors import write_sensor_table
 from .scene import Scene, simulated_sensor
 
 

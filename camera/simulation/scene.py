@@ -5,11 +5,10 @@ from typing import Literal
 import numpy as np
 from numba import uint64
 
-from ...core.parallel import kernel
-from ..calibration import PAPER_FRAME_SHAPE
-from ..frame import CameraSettings
-from ..references import Conditions, Reference, ReferenceKind, average_frames
+from ...core.kernels.parallel import kernel
+from ..calibration.references import Conditions, Reference, ReferenceKind, average_frames
 from ..sensor import Sensor
+from ..settings import CameraSettings
 from ..wavelengths import SLIM_BRAIN_NM
 from .anatomy import random_anatomy
 from .optics import HALOGEN_KELVIN, black_body, drape_reflectance, theatre_lamp, tissue_reflectance
@@ -20,7 +19,7 @@ _WHITE_TARGET_REFLECTANCE = 0.95
 _FULL_WELL_ELECTRONS = 11_000
 _HEART_HZ, _BREATH_HZ = 1.2, 0.25
 
-View = Literal["scene", "white", "dark"]
+SceneContent = Literal["scene", "white", "dark"]
 
 
 def simulated_sensor() -> Sensor:
@@ -40,11 +39,11 @@ class Scene:
     def __init__(
         self, sensor: Sensor, seed: int, *, frame_shape: tuple[int, int] | None = None, variation: float = 1.0
     ) -> None:
-        self.view: View = "scene"
+        self.view: SceneContent = "scene"
         self.exposure_us, self.gain_db = PAPER_EXPOSURE_US, 0.0
         self.kelvin, self.theatre_lamps = HALOGEN_KELVIN, 0.0
         self.sensor = sensor
-        self.frame_shape = frame_shape or sensor.frame_shape or PAPER_FRAME_SHAPE
+        self.frame_shape = frame_shape or sensor.default_frame_shape
         rows, columns = self.cube_shape = sensor.cube_shape(self.frame_shape)
         self._random = np.random.default_rng(seed)
         self._noise = self._random.standard_normal(2**18 + self.frame_shape[1], np.float32)

@@ -1,32 +1,50 @@
 """What every source of frames promises."""
 
 import time
-from typing import Protocol
+from abc import ABC, abstractmethod
+from typing import TYPE_CHECKING, Protocol
 
 from ..frame import Frame, Origin
+from ..settings import CameraSettings
+
+if TYPE_CHECKING:
+    from ..simulation.scene import Scene
 
 
 class SourceFault(Exception):
     """No frame can be had just now. The message says why, in words for the operator."""
 
 
-class Source(Protocol):
-    origin: Origin
-    name: str
+class ExposureControl(Protocol):
+    def configure(self, exposure_us: float | None, gain_db: float | None) -> CameraSettings:
+        """Set those that are given, and return what the camera reads back. Any thread may call it.
 
-    @property
-    def frame_period(self) -> float | None:
-        """The configured seconds between frames, if known."""
+        Raises InputError for a value that the camera refuses, and SourceFault if it does not answer.
+        """
         ...
 
+
+class Source(ABC):
+    origin: Origin
+    name: str
+    # What it can do beside giving frames.
+    exposure_control: ExposureControl | None = None
+    scene: "Scene | None" = None  # The simulator's, which decides what the next frames show.
+
+    @property
+    @abstractmethod
+    def frame_period(self) -> float | None:
+        """The configured seconds between frames, if known."""
+
+    @abstractmethod
     def read(self, timeout: float) -> Frame | None:
         """The next frame, or None after about `timeout` seconds.
 
         Frames never queue: after a pause the caller gets a new one, and its number shows the gap.
         Raises SourceFault. The source recovers by itself if the caller goes on reading.
         """
-        ...
 
+    @abstractmethod
     def close(self) -> None: ...
 
 

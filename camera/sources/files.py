@@ -7,14 +7,14 @@ from pathlib import Path
 import numpy as np
 
 from ...core.errors import InputError
+from ..formats.images import image_files, read_frames
 from ..frame import Frame, Origin
-from ..images import image_files, read_frames
-from .base import Pace, SourceFault
+from .base import Pace, Source, SourceFault
 
 _KEPT_BYTES = 96 * 2**20  # Short loops are decoded only once.
 
 
-class FileSource:
+class FileSource(Source):
     origin = Origin.REPLAY
 
     def __init__(self, path: Path, fps: float, *, raw_shape: tuple[int, ...] | None = None) -> None:

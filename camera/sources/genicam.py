@@ -12,8 +12,9 @@ from typing import Any
 import numpy as np
 
 from ...core.errors import InputError, require_extra
-from ..frame import CameraSettings, Frame, Origin
-from .base import SourceFault
+from ..frame import Frame, Origin
+from ..settings import CameraSettings
+from .base import Source, SourceFault
 from .genicam_device import CameraRequest
 from .genicam_driver import Order, Reply, drive, probe
 
@@ -55,13 +56,13 @@ def cameras_of(producer: Path) -> list[str]:
     return answer
 
 
-class GenicamSource:
+class GenicamSource(Source):
     origin = Origin.LIVE
     name = "camera"
 
     def __init__(self, request: CameraRequest) -> None:
         require_extra("camera", "harvesters")
-        self._request = request
+        self._request, self.exposure_control = request, self
         rows, columns = request.frame_shape or _LARGEST_FRAME
         self._memory = SharedMemory(create=True, size=2 * rows * columns)
         self._driver: tuple[Any, Any] | None = None

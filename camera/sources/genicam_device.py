@@ -11,7 +11,7 @@ from pydantic import BaseModel
 
 from ...core.choices import PixelFormat
 from ...core.errors import InputError, size_text
-from ..frame import CameraSettings
+from ..settings import CameraSettings
 
 _XIMEA_FOLDERS = ("/opt/XIMEA/lib", r"C:\XIMEA\GenTL Producer", r"C:\XIMEA\GenTL Producer\x64")
 _XIMEA_PRODUCERS = ("ximea.gentl2.cti", "ximea.gentl.cti")
@@ -86,10 +86,10 @@ def list_cameras(producer: Path) -> list[str]:
 
 
 @contextlib.contextmanager
-def open_device(request: CameraRequest) -> Iterator["Device"]:
+def open_device(request: CameraRequest) -> Iterator["GenicamCamera"]:
     with _harvester(request.producer) as harvester:
         serials = [str(info.serial_number) for info in harvester.device_info_list]
-        chosen = [place for place, serial in enumerate(serials) if request.serial_number in (None, serial)]
+        chosen = [index for index, serial in enumerate(serials) if request.serial_number in (None, serial)]
         if not serials:
             raise InputError("no camera is connected")
         if len(chosen) != 1:
@@ -99,10 +99,10 @@ def open_device(request: CameraRequest) -> Iterator["Device"]:
                 else f"camera {request.serial_number} is not connected"
             )
             raise InputError(f"{problem}; choose with --serial among {', '.join(serials)}")
-        yield Device(harvester.create(chosen[0]), request, serials[chosen[0]])
+        yield GenicamCamera(harvester.create(chosen[0]), request, serials[chosen[0]])
 
 
-class Device:
+class GenicamCamera:
     def __init__(self, acquirer: Any, request: CameraRequest, serial_number: str) -> None:
         self._acquirer, self._request, self._serial_number = acquirer, request, serial_number
         self._nodes = acquirer.remote_device.node_map

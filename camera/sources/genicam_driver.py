@@ -15,8 +15,8 @@ import numpy as np
 from pydantic import BaseModel
 
 from ...core.errors import InputError
-from ..frame import UNKNOWN_SETTINGS, CameraSettings
-from .genicam_device import CameraRequest, Device, list_cameras, open_device
+from ..settings import UNKNOWN_SETTINGS, CameraSettings
+from .genicam_device import CameraRequest, GenicamCamera, list_cameras, open_device
 
 _FETCH_S = 0.05
 _WAIT_FOR_PARENT_S = 0.003
@@ -59,7 +59,7 @@ def drive(request: str, pipe: Connection, memory_name: str) -> None:
         pipe.send_bytes(Reply(fault=reason).model_dump_json().encode())
 
 
-def _stream(device: Device, pipe: Connection, memory: SharedMemory) -> None:
+def _stream(device: GenicamCamera, pipe: Connection, memory: SharedMemory) -> None:
     number, asked, refusal, turn = 0, False, None, time.monotonic()
     while True:
         order = None

@@ -7,11 +7,11 @@ import numpy as np
 
 from ...core.errors import InputError
 from ..frame import Frame, Origin
-from ..recording import Recording
-from .base import SourceFault
+from ..recording.reader import Recording
+from .base import Source, SourceFault
 
 
-class RecordedSource:
+class RecordedSource(Source):
     origin = Origin.REPLAY
 
     def __init__(self, path: Path, *, fps: float | None = None, own_calibration: bool = True) -> None:
@@ -21,11 +21,15 @@ class RecordedSource:
             self.close()
             raise InputError(f"{path}: holds no frames")
         self._times = self.recording.frame_seconds if fps is None else np.arange(count) / fps
-        self.frame_period = float(np.median(np.diff(self._times))) if count > 1 else 1 / (fps or 14)
-        self._length = self._times[-1] + max(self.frame_period, 1e-3)
+        self._period = float(np.median(np.diff(self._times))) if count > 1 else 1 / (fps or 14)
+        self._length = self._times[-1] + max(self._period, 1e-3)
         self._own_calibration = own_calibration
         self._start: float | None = None
         self._number = -1
+
+    @property
+    def frame_period(self) -> float:
+        return self._period
 
     def read(self, timeout: float) -> Frame | None:
         now = time.monotonic()

@@ -3,20 +3,22 @@
 import time
 
 from ...core.errors import InputError
-from ..frame import CameraSettings, Frame, Origin
+from ..frame import Frame, Origin
+from ..settings import CameraSettings
 from ..simulation.scene import Scene
-from .base import Pace
+from .base import Pace, Source
 
 _EXPOSURE_US = (100.0, 500_000.0)
 _GAIN_DB = (0.0, 12.0)
 
 
-class SimulatedSource:
+class SimulatedSource(Source):
     origin = Origin.SIMULATED
     name = "simulator"
 
     def __init__(self, scene: Scene, fps: float) -> None:
-        self.scene, self._pace = scene, Pace(fps)
+        self.scene = self._scene = scene
+        self.exposure_control, self._pace = self, Pace(fps)
         self._wanted = scene.exposure_us, scene.gain_db
 
     @property
@@ -26,9 +28,9 @@ class SimulatedSource:
     def read(self, timeout: float) -> Frame | None:
         if (tick := self._pace.wait(timeout)) is None:
             return None
-        self.scene.exposure_us, self.scene.gain_db = self._wanted
-        pixels = self.scene.render(tick * self._pace.period)
-        return Frame(pixels, tick, time.monotonic(), time.time_ns(), self.origin, self.scene.settings)
+        self._scene.exposure_us, self._scene.gain_db = self._wanted
+        pixels = self._scene.render(tick * self._pace.period)
+        return Frame(pixels, tick, time.monotonic(), time.time_ns(), self.origin, self._scene.settings)
 
     def configure(self, exposure_us: float | None, gain_db: float | None) -> CameraSettings:
         for name, value, (low, high) in (
@@ -41,7 +43,7 @@ class SimulatedSource:
             exposure_us or self._wanted[0],
             self._wanted[1] if gain_db is None else gain_db,
         )
-        return self.scene.settings.model_copy(update={"exposure_us": exposure, "gain_db": gain})
+        return self._scene.settings.model_copy(update={"exposure_us": exposure, "gain_db": gain})
 
     def close(self) -> None:
         pass

@@ -8,10 +8,10 @@ import pytest
 import tifffile
 from PIL import Image
 
-from cortimap.camera.calibration import Calibration
-from cortimap.camera.sensor_files import read_sensor
+from cortimap.camera.calibration.calibration import Calibration
+from cortimap.camera.formats.sensors import read_sensor
 from cortimap.camera.simulation.scene import Scene
-from cortimap.models.mapping import Setup, map_image
+from cortimap.models.maps.mapping import CalibratedModel, map_image
 from cortimap.models.model import Model
 from support import TLSIMU, deep_inside, refusal, run, succeed
 
@@ -174,7 +174,7 @@ def test_teach_writes_a_new_model(simulated, cohort, models, camera_options, tmp
     succeed(*teach, "--out", tmp_path / "taught.onnx")
     taught = Model.load(tmp_path / "taught.onnx")
     assert [point.tissue for point in taught.card.provenance.points] == ["healthy", "tumour"]
-    assert np.mean(map_image(Setup(taught), cube).labels[truth == 2] == 2) > 0.9
+    assert np.mean(map_image(CalibratedModel(taught), cube).labels[truth == 2] == 2) > 0.9
 
 
 def test_info_describes_our_own_files(simulated, models):

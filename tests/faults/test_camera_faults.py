@@ -5,7 +5,7 @@ import psutil
 import pytest
 import tifffile
 
-from cortimap.camera.recording import Recording
+from cortimap.camera.recording.reader import Recording
 from cortimap.camera.simulation.cohort import write_cohort
 from support import Server, StandIn, eventually
 

@@ -9,7 +9,7 @@ from contextlib import ExitStack, suppress
 import numpy as np
 import psutil
 
-from cortimap.service import igtl_messages as igtl
+from cortimap.service.links import igtl_messages as igtl
 from support import eventually, frames_of, free_port
 
 HOST = b"Host: localhost\r\n"

@@ -14,15 +14,15 @@ import tifffile
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cortimap.camera.images import read_images
-from cortimap.camera.recording import Recording
-from cortimap.camera.sensor_files import read_sensor
+from cortimap.api.replay import recompute
+from cortimap.camera.formats.images import read_images
+from cortimap.camera.formats.sensors import read_sensor
+from cortimap.camera.recording.reader import Recording
 from cortimap.core.errors import InputError
-from cortimap.models.mapping import Setup, map_image
+from cortimap.models.maps.mapping import CalibratedModel, map_image
 from cortimap.models.model import Model
 from cortimap.models.onnx_file import INPUT, OUTPUT, image_graph, serialise
-from cortimap.models.replay import recompute
-from cortimap.spectra.files import read_spectra
+from cortimap.spectra.formats.files import read_spectra
 from cortimap.spectra.grader import Grader
 from support import CORTIMAP
 
@@ -99,7 +99,7 @@ def test_under_a_memory_cap_each_is_refused_by_its_size(svm, tmp_path):
 
 def use_model(path):
     model = Model.load(path)
-    map_image(Setup(model), next(read_images(STORED / "cube.npy")).normalised())
+    map_image(CalibratedModel(model), next(read_images(STORED / "cube.npy")).normalised())
 
 
 def use_recording(path):

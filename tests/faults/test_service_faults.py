@@ -12,15 +12,15 @@ import httpx
 import numpy as np
 import psutil
 
-from cortimap.camera.recording import Recording
-from cortimap.camera.references import read_reference
+from cortimap.camera.calibration.references import read_reference
+from cortimap.camera.recording.reader import Recording
 from cortimap.core.files import write_whole
 from support import CORTIMAP, deep_inside, eventually, frames_of, succeed, without_write_override
 
 BREAKABLE = """
 import os
 from cortimap.cli.main import main
-from cortimap.service import pipeline
+from cortimap.service.live import pipeline
 sound = pipeline.map_image
 pipeline.map_image = lambda *given: 1 / 0 if os.path.exists("broken") else sound(*given)
 main()

@@ -11,7 +11,7 @@ import tempfile
 from pathlib import Path
 
 from cortimap.camera.simulation.cohort import write_cohort
-from cortimap.models.forest import forest_graph, read_trees
+from cortimap.models.engines.forest.graph import forest_graph, read_trees
 from cortimap.models.model import Model
 from support import Server, deep_inside, eventually, simulated_spectra, succeed, write_spectra
 

@@ -8,11 +8,11 @@ import numpy as np
 import pytest
 import torch
 
-from cortimap.camera.references import read_reference
+from cortimap.camera.calibration.references import read_reference
 from cortimap.models.model import Model
-from cortimap.service.snapshots import read_snapshot
-from cortimap.spectra.files import read_spectra
-from cortimap.training.data import read_cohort
+from cortimap.service.cases.snapshots import read_snapshot
+from cortimap.spectra.formats.files import read_spectra
+from cortimap.training.datasets.discovery import read_cohort
 from cortimap.training.networks.checkpoints import load_checkpoint
 from cortimap.training.networks.cnn_live import CnnLive
 from cortimap.training.spectra.search import read_fitness

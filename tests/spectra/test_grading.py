@@ -9,7 +9,7 @@ import onnxruntime
 import pytest
 
 from cortimap.core.choices import SpectraKind
-from cortimap.spectra.files import read_spectra
+from cortimap.spectra.formats.files import read_spectra
 from cortimap.spectra.grader import Grader
 from support import refusal, simulated_spectra, succeed, write_spectra
 

@@ -13,7 +13,7 @@ from cortimap.core.choices import SpectraKind, SpectraProtocol
 from cortimap.spectra.preparation import Preparation
 from cortimap.training.spectra.classical import gini_splits, principal_components
 from cortimap.training.spectra.evaluate import Plan, cross_validate
-from cortimap.training.spectra.recipe import SELU_KINDS, Recipe, Task
+from cortimap.training.spectra.recipe import SELU_KINDS, SpectraRecipe, Task
 from cortimap.training.spectra.samples import Samples
 from cortimap.training.spectra.scoring import Scores, aggregated_accuracy
 from cortimap.training.spectra.search import Search
@@ -25,7 +25,7 @@ from support import refusal, simulated_spectra, succeed, write_spectra
 FRAME = Preparation(low=600, high=1800, points=151)
 SAMPLES = Samples.of(simulated_spectra(), FRAME)
 TASK = Task(
-    SAMPLES.prepared(Recipe(SpectraKind.LDA).preparation(FRAME)), SAMPLES.labels - 1, SAMPLES.subjects
+    SAMPLES.prepared(SpectraRecipe(SpectraKind.LDA).preparation(FRAME)), SAMPLES.labels - 1, SAMPLES.subjects
 )
 
 
@@ -46,7 +46,7 @@ def test_the_compiled_trainer_takes_the_same_steps_as_torch(kind):
 
 @pytest.mark.parametrize("kind", [SpectraKind.RNN, SpectraKind.FTIR_CNN])
 def test_the_exported_network_is_the_trained_one(kind):
-    grader = train(SAMPLES, Recipe(kind))
+    grader = train(SAMPLES, SpectraRecipe(kind))
     task = TASK._replace(values=SAMPLES.prepared(grader.card.preparation))
     scores = Network.trained(kind, Genes(**grader.card.provenance.settings["stages"][0]), task, 0).scores(
         task.values
@@ -58,7 +58,7 @@ def test_the_exported_network_is_the_trained_one(kind):
 
 def test_the_exported_radial_svm_agrees_with_scikit_learn():
     new = simulated_spectra(seed=3)
-    assessment = train(SAMPLES, Recipe(SpectraKind.PCA_SVM)).assess(new)
+    assessment = train(SAMPLES, SpectraRecipe(SpectraKind.PCA_SVM)).assess(new)
     pca = principal_components(TASK.values, 30, 0)
     expected = SVC().fit(pca.transform(TASK.values), SAMPLES.labels).predict(pca.transform(assessment.values))
     assert np.mean(assessment.plain == expected) > 0.97
@@ -71,7 +71,7 @@ def test_gini_splits_are_those_of_a_stump():
 
 
 def test_a_search_never_loses_its_best_and_resumes(tmp_path):
-    recipe = Recipe(SpectraKind.FNN2, individuals=8, generations=4)
+    recipe = SpectraRecipe(SpectraKind.FNN2, individuals=8, generations=4)
     whole = Search(TASK, recipe)
     best = whole.run()
     assert whole.history == sorted(whole.history)
@@ -97,7 +97,7 @@ def test_no_subject_is_on_both_sides_and_shuffled_labels_score_chance():
     shuffled = Samples.of([replace(s, label=label) for s, label in zip(spectra, labels, strict=True)], FRAME)
 
     def score(kind, protocol):
-        outcomes = cross_validate(shuffled, Recipe(kind), Plan(protocol, folds=3, repeats=1))
+        outcomes = cross_validate(shuffled, SpectraRecipe(kind), Plan(protocol, folds=3, repeats=1))
         return Scores(shuffled, outcomes, plain=True, per_subject=False).total.metrics()["balanced_accuracy"]
 
     assert (

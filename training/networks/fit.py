@@ -9,7 +9,7 @@ from ...core.choices import Kind
 from ...core.errors import InputError
 from ...core.files import content_id
 from ...core.progress import tracked
-from ..cohort import Cohort
+from ..datasets.cohort import Cohort
 from ..pixel_models import pixel_table
 from ..recipe import Fitted, Recipe
 from .checkpoints import load_checkpoint, save_checkpoint

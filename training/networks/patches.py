@@ -12,7 +12,7 @@ from functools import lru_cache
 import numpy as np
 from scipy.spatial import KDTree
 
-from ..cohort import Cohort, Labelled
+from ..datasets.cohort import Cohort, Labelled
 
 CONTEXT = 4
 SIDE = 2 * CONTEXT + 1

@@ -10,7 +10,7 @@ from sklearn.svm import SVC
 from ...core.choices import Baseline
 from ...spectra.preparation import Preparation
 from .classical import principal_components, projected
-from .recipe import Recipe, Stage, Task
+from .recipe import SpectraRecipe, Stage, Task
 from .samples import Samples
 
 _PREPARATIONS = ({}, {"baseline": Baseline.POLYNOMIAL}, {"derivative": 1}, {"derivative": 2})
@@ -25,7 +25,7 @@ def _model(name: str, classes: int) -> Any:
     return LinearDiscriminantAnalysis(priors=np.full(classes, 1 / classes))
 
 
-def choose(samples: Samples, rows: np.ndarray, recipe: Recipe) -> tuple[Preparation, tuple[str, int]]:
+def choose(samples: Samples, rows: np.ndarray, recipe: SpectraRecipe) -> tuple[Preparation, tuple[str, int]]:
     """By balanced accuracy. The steps that the user chose are kept."""
     usual = recipe.preparation(samples.frame)
     preparations = dict.fromkeys(

@@ -24,7 +24,7 @@ from ..graphs import GraphWriter
 from ..networks.export import folded
 from ..networks.seeding import seeded, training_device
 from .clara_signal import augmented_batches, descend
-from .recipe import Recipe, Stage, Task
+from .recipe import SpectraRecipe, Stage, Task
 
 _BATCH, _AT_ONCE, _LEARNING_RATE, _DROPOUT = 64, 16, 5e-7, 0.2
 _CROP, _NOISE = 0.02, 0.1
@@ -83,7 +83,7 @@ def augmented_image(image: np.ndarray, random: np.random.Generator) -> np.ndarra
     return planes + _NOISE * random.standard_normal(planes.shape, np.float32)
 
 
-def fit_image(task: Task, recipe: Recipe) -> Stage:
+def fit_image(task: Task, recipe: SpectraRecipe) -> Stage:
     wavelet, random = wavelet_for(task.values.shape[1]), np.random.default_rng(recipe.seed)
     with seeded(recipe.seed):
         features = Features(recipe.backbone)

@@ -11,7 +11,7 @@ from ...models.onnx_file import SPECTRUM
 from ..graphs import GraphWriter
 from ..networks.export import folded
 from ..networks.seeding import seeded, training_device
-from .recipe import Recipe, Stage, Task
+from .recipe import SpectraRecipe, Stage, Task
 
 MAX_SHIFT = 5  # Points.
 NOISE = 0.01  # Of the highest peak. The paper gives no figure.
@@ -53,7 +53,7 @@ def descend(
     network.cpu().eval()
 
 
-def fit_signal(task: Task, recipe: Recipe, *, convolution: bool) -> Stage:
+def fit_signal(task: Task, recipe: SpectraRecipe, *, convolution: bool) -> Stage:
     with seeded(recipe.seed):
         front = nn.Sequential(nn.Unflatten(1, (1, -1)))
         if convolution:

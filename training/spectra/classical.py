@@ -14,7 +14,7 @@ from sklearn.svm import SVC
 from sklearn.tree import DecisionTreeClassifier
 
 from ...core.choices import SpectraKind
-from ...models.forest import ensemble_node
+from ...models.engines.forest.graph import ensemble_node
 from ...models.onnx_file import SPECTRUM
 from ..graphs import GraphWriter
 from ..pixel_models import trees_of
@@ -99,13 +99,15 @@ def _radial(graph: GraphWriter, source: str, svm: Any, seen: np.ndarray, channel
     gamma, vectors = 1 / (seen.shape[1] * seen.var()), svm.support_vectors_
     lengths = graph.add("ReduceSumSquare", source, np.array([1]))
     products = graph.add("Gemm", source, 2 * gamma * vectors.T, -gamma * np.square(vectors).sum(axis=1))
-    likeness = graph.add("Exp", graph.add("Sub", products, graph.add("Mul", lengths, np.array(gamma))))
+    healthy_similarity = graph.add(
+        "Exp", graph.add("Sub", products, graph.add("Mul", lengths, np.array(gamma)))
+    )
     owners, pairs = np.repeat(np.arange(len(svm.classes_)), svm.n_support_), []
     for first, second in zip(*np.triu_indices(len(svm.classes_), 1), strict=True):  # libsvm's layout.
         pairs.append(
             (owners == first) * svm.dual_coef_[second - 1] + (owners == second) * svm.dual_coef_[first]
         )
-    margins = graph.add("Gemm", likeness, np.transpose(pairs), svm.intercept_)
+    margins = graph.add("Gemm", healthy_similarity, np.transpose(pairs), svm.intercept_)
     seen = rbf_kernel(seen, vectors, gamma) @ np.transpose(pairs) + svm.intercept_
     return _softmax(graph, margins, _platt(np.asarray, seen, channels, svm.class_weight), seen)
 

@@ -11,9 +11,9 @@ from ...core.choices import SpectraProtocol
 from ...core.errors import InputError
 from ...core.tissue import UNDECIDED
 from ...spectra.grader import Grader, decide
-from ..folds import group_folds
+from ..datasets.folds import group_folds
 from ..parallel import run_folds
-from .recipe import TORCH_KINDS, Recipe
+from .recipe import TORCH_KINDS, SpectraRecipe
 from .samples import Samples
 from .train import train
 
@@ -73,13 +73,13 @@ class Plan:
 
 
 def cross_validate(
-    samples: Samples, recipe: Recipe, plan: Plan, scheduler: str | None = None
+    samples: Samples, recipe: SpectraRecipe, plan: Plan, scheduler: str | None = None
 ) -> list[Outcome]:
     jobs = [partial(_run_split, samples, recipe, split) for split in plan.splits(samples)]
     return run_folds(jobs, scheduler=scheduler, side_by_side=recipe.kind not in TORCH_KINDS)
 
 
-def _run_split(samples: Samples, recipe: Recipe, split: Split) -> Outcome:
+def _run_split(samples: Samples, recipe: SpectraRecipe, split: Split) -> Outcome:
     return score(
         samples, train(samples, recipe, np.setdiff1d(np.arange(len(samples.labels)), split.test)), split
     )

@@ -9,8 +9,8 @@ from scipy import signal, stats
 
 from ...core.choices import Baseline, Scaling
 from ...core.errors import InputError
-from ..figures import chart, line_colours, spectra_chart
-from ..page import Section, Table
+from ..reports.figures import chart, line_colours, spectra_chart
+from ..reports.page import Section, Table
 from .classical import principal_components
 from .samples import Samples
 

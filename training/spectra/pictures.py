@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from ...spectra.spectrum import Spectrum
-from ..figures import chart, line_colours
 from ..parallel import run_folds
+from ..reports.figures import chart, line_colours
 from .peaks import WAVENUMBER
-from .recipe import TORCH_KINDS, Recipe, Task
+from .recipe import TORCH_KINDS, SpectraRecipe, Task
 from .samples import Samples
 from .train import train
 
@@ -41,7 +41,7 @@ def involved_subjects(samples: Samples, disputed: Sequence[Spectrum]) -> list[st
 
 def ensemble_opinions(
     samples: Samples,
-    recipe: Recipe,
+    recipe: SpectraRecipe,
     disputed: Sequence[Spectrum],
     left_out: list[str],
     members: int,
@@ -78,7 +78,7 @@ def ensemble_opinions(
     return result
 
 
-def _opinion(samples: Samples, rows: np.ndarray, recipe: Recipe, disputed: Sequence[Spectrum]) -> Any:
+def _opinion(samples: Samples, rows: np.ndarray, recipe: SpectraRecipe, disputed: Sequence[Spectrum]) -> Any:
     """Each member misses a tenth of the subjects, or a model without chance would always agree with itself."""
     channels = np.unique(samples.labels[rows], return_inverse=True)[1]
     kept = Task(rows, channels, samples.subjects[rows]).folds(10, recipe.seed)[0][0] if len(rows) else rows

@@ -10,7 +10,7 @@ import numpy as np
 from ...core.choices import Baseline, Scaling, SpectraKind
 from ...spectra.preparation import Preparation
 from ...spectra.wavelet import Wavelet
-from ..folds import group_folds
+from ..datasets.folds import group_folds
 from ..graphs import GraphWriter
 
 SELU_KINDS = (SpectraKind.FNN2, SpectraKind.FNN4, SpectraKind.FNN8, SpectraKind.RNN, SpectraKind.FTIR_CNN)
@@ -22,7 +22,7 @@ _FTIR_KINDS = (
 
 
 @dataclass(frozen=True)
-class Recipe:
+class SpectraRecipe:
     kind: SpectraKind
     seed: int = 0
     steps_given: dict[str, Any] = field(default_factory=dict)  # Fields of `Preparation` that the user chose.

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from ...core.files import write_json
-from ..evaluate import FORMAT_VERSION, PLAIN
-from ..figures import lines_chart, reliability_chart, roc_chart
-from ..page import Section, Table, confusion_table, title_of, with_interval, write_page
+from ..evaluation.evaluate import FORMAT_VERSION, PLAIN
+from ..reports.figures import lines_chart, reliability_chart, roc_chart
+from ..reports.page import Section, Table, confusion_table, title_of, with_interval, write_page
 from .evaluate import Outcome
 from .peaks import describe
 from .samples import Samples

@@ -11,11 +11,11 @@ import numpy as np
 
 from ...core.errors import InputError
 from ...core.progress import tracked
-from ...spectra.files import entries
-from ...spectra.label_sheet import LABEL_SHEET, listed, sheet_of
+from ...spectra.formats.files import entries
+from ...spectra.formats.label_sheet import LABEL_SHEET, listed, sheet_of
+from ...spectra.formats.tables import MISSING
 from ...spectra.preparation import Preparation, Resampled, replicates
 from ...spectra.spectrum import Spectrum
-from ...spectra.tables import MISSING
 
 _MAX_CLASSES = 254
 

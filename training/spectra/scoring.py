@@ -14,7 +14,7 @@ from ...spectra.grader import Grader
 from ..metrics import Metrics, Tally, mean_metrics
 from ..scoring import summed
 from .evaluate import Outcome, Plan, cross_validate, subject_grade
-from .recipe import Recipe
+from .recipe import SpectraRecipe
 from .samples import Samples
 
 PAPER_METRICS = ("auc", "overall_accuracy", "ppv", "npv", "specificity", "balanced_accuracy")
@@ -115,7 +115,7 @@ def _interval(values: np.ndarray) -> list[float] | None:
 
 
 def with_accuracy(
-    grader: Grader, samples: Samples, recipe: Recipe, folds: int, scheduler: str | None
+    grader: Grader, samples: Samples, recipe: SpectraRecipe, folds: int, scheduler: str | None
 ) -> Grader:
     """The model, with its recipe's accuracy per spectrum on held-out subjects, if there are enough."""
     subjects = [len(samples.subjects_of(label)) for label in samples.classes]

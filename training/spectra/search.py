@@ -14,9 +14,9 @@ from threadpoolctl import threadpool_limits
 from ...core.choices import SpectraKind
 from ...core.errors import reading, require_extra
 from ...core.files import check_version, content_id, read_limited, write_json
-from ...core.parallel import thread_count
+from ...core.kernels.parallel import thread_count
 from ...core.progress import tracked
-from .recipe import Recipe, Stage, Task
+from .recipe import SpectraRecipe, Stage, Task
 from .selu import MEDIANS, Genes, Network, gene_names, lay_out
 
 FORMAT_VERSION = 1
@@ -38,7 +38,7 @@ _DRAWS: dict[str, Callable[[], float]] = {
 _global_random = threading.Lock()
 
 
-def fit_selu(task: Task, recipe: Recipe) -> Stage:
+def fit_selu(task: Task, recipe: SpectraRecipe) -> Stage:
     genes, settings = MEDIANS[recipe.kind], {}
     if recipe.search:
         search = Search(task, recipe)
@@ -69,7 +69,7 @@ def express(kind: SpectraKind, chromosome: list[float]) -> Genes:
 class Search:
     """The same seed breeds the same individuals, so the known fitnesses are all that resuming needs."""
 
-    def __init__(self, task: Task, recipe: Recipe) -> None:
+    def __init__(self, task: Task, recipe: SpectraRecipe) -> None:
         self._recipe, self.history = recipe, []
         self.training, self.validation = map(task.only, task.folds(_VALIDATION_FOLDS, recipe.seed)[0])
         self.fitness: dict[Genes, float] = {}

@@ -13,9 +13,9 @@ from typing import Any
 import numpy as np
 from numba import uint64
 
-from ...core import simd
-from ...core.parallel import inlined, kernel
-from ...core.simd import LANES
+from ...core.kernels import simd
+from ...core.kernels.parallel import inlined, kernel
+from ...core.kernels.simd import LANES
 
 BATCH = 32
 SCALE, ALPHA = 1.0507009873554805, 1.6732632423543772

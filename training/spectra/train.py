@@ -11,17 +11,17 @@ from sklearn.utils.extmath import randomized_svd
 
 from ...core.choices import SpectraKind
 from ...core.errors import InputError, require_extra
-from ...models import familiarity
 from ...models.card import Provenance
+from ...models.maps import novelty
 from ...models.onnx_file import OUTPUT, SPECTRUM, serialise
-from ...models.rules import Familiarity
+from ...models.rules import NoveltyRule
 from ...spectra.card import ACTIVATION, IMAGE, SpectraCard
 from ...spectra.grader import Grader, distances
 from ...spectra.wavelet import SIDE
 from ..graphs import GraphWriter
 from . import auto
 from .classical import COMPONENTS, fit_classical, principal_components
-from .recipe import SELU_KINDS, TORCH_KINDS, Recipe, Stage, Task
+from .recipe import SELU_KINDS, TORCH_KINDS, SpectraRecipe, Stage, Task
 from .samples import Samples
 from .search import fit_selu
 
@@ -30,7 +30,7 @@ _FAMILIAR_SHARE, _FAMILIAR_MARGIN = 0.98, 1.25
 Fit = Callable[[Task], Stage]
 
 
-def train(samples: Samples, recipe: Recipe, rows: np.ndarray | None = None) -> Grader:
+def train(samples: Samples, recipe: SpectraRecipe, rows: np.ndarray | None = None) -> Grader:
     """On those of `rows` that are not flagged."""
     rows = samples.usable if rows is None else np.intersect1d(rows, samples.usable)
     labels, channels, counts = np.unique(samples.labels[rows], return_inverse=True, return_counts=True)
@@ -58,7 +58,7 @@ def train(samples: Samples, recipe: Recipe, rows: np.ndarray | None = None) -> G
         preparation=preparation,
         second_stage=labels[pooled].tolist() if pooled.sum() > 1 else [],
         wavelet=stages[-1].wavelet,
-        familiarity=_familiarity(task._replace(values=outlines[rows]), recipe.seed),
+        novelty=_novelty_rule(task._replace(values=outlines[rows]), recipe.seed),
         provenance=Provenance(
             patients=np.unique(task.subjects).tolist() if samples.has_subjects else [],
             samples=len(rows),
@@ -68,7 +68,7 @@ def train(samples: Samples, recipe: Recipe, rows: np.ndarray | None = None) -> G
     return Grader(serialise(_finished(graph, card), card), recipe.name)
 
 
-def _fits(recipe: Recipe) -> tuple[Fit, Fit]:
+def _fits(recipe: SpectraRecipe) -> tuple[Fit, Fit]:
     """For the first stage, or the only one, and for the second."""
     if recipe.kind not in TORCH_KINDS:
         fit = (
@@ -119,17 +119,15 @@ def _most_confused(task: Task, seed: int) -> np.ndarray:
     return np.isin(np.arange(task.classes), pair)
 
 
-def _familiarity(task: Task, seed: int) -> Familiarity:
+def _novelty_rule(task: Task, seed: int) -> NoveltyRule:
     """Wide enough for nearly all spectra of subjects that it has not seen."""
 
-    def describe(part: Task) -> Familiarity:
+    def describe(part: Task) -> NoveltyRule:
         centres = np.array([part.values[part.channels == c].mean(axis=0) for c in range(task.classes)])
         offsets = part.values - centres[part.channels]
-        _, lengths, axes = randomized_svd(
-            offsets, min(familiarity.AXES, offsets.shape[1] - 1), random_state=seed
-        )
+        _, lengths, axes = randomized_svd(offsets, min(novelty.AXES, offsets.shape[1] - 1), random_state=seed)
         total = np.square(offsets, dtype=np.float64).sum()
-        return familiarity.from_axes(axes, lengths**2 / len(offsets), total / len(offsets), centres)
+        return novelty.from_axes(axes, lengths**2 / len(offsets), total / len(offsets), centres)
 
     unseen = [distances(task.values[rest], describe(task.only(rows))) for rows, rest in task.folds(3, seed)]
     rule = describe(task)

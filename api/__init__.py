@@ -1,0 +1,1 @@
+"""Jobs on files: classifying, replaying and exporting."""

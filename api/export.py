@@ -1,0 +1,100 @@
+"""A recording as frame files, cube files or a video."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from ..camera.formats.arrays import tiff_bytes
+from ..camera.formats.cubes import write_cube
+from ..camera.frame import Origin
+from ..camera.picture import colour_picture
+from ..camera.recording.reader import Recording
+from ..core.errors import InputError
+from ..core.files import replacing, write_whole
+from ..core.tissue import BRAIN_CLASSES
+from ..models.maps.colours import colour_map, stamped
+from ..models.recorded import recorded_model
+
+_VIDEO_SCALE = 2
+_MAX_VIDEO_FPS = 30.0
+
+
+def export_frames(recording: Recording, indices: range, folder: Path) -> Iterator[None]:
+    """Yields after each frame, as the others do. The references go beside them, under their identities."""
+    for name in recording.attachment_names:
+        if name.startswith("references/"):
+            write_whole(folder / "references" / Path(name).name, recording.attachment(name), durable=False)
+    for index in indices:
+        header, pixels = recording.frame(index)
+        write_whole(
+            folder / f"frame-{header.number:06d}.tif",
+            tiff_bytes(pixels, header.model_dump_json()),
+            durable=False,
+        )
+        yield
+
+
+def export_cubes(recording: Recording, indices: range, folder: Path, suffix: str) -> Iterator[bool]:
+    """Yields whether the frame had references that fit it."""
+    for index in indices:
+        header, pixels = recording.frame(index)
+        calibration = recording.calibration(header.calibration)
+        try:
+            if calibration:
+                calibration.check_settings(header.settings)
+            cube = calibration and calibration.to_cube(pixels)
+        except InputError:
+            cube = None
+        if cube:
+            write_cube(folder / f"cube-{header.number:06d}{suffix}", cube)
+        yield cube is not None
+
+
+def export_video(recording: Recording, indices: range, path: Path) -> Iterator[None]:
+    """Picture beside the labels that were shown, in real time. Black where there was no fresh map."""
+    seconds = recording.frame_seconds
+    fps = min(1 / float(np.median(np.diff(seconds[indices]))), _MAX_VIDEO_FPS) if len(indices) > 1 else 1.0
+    classes = {
+        name: recorded_model(recording, name).card.classes
+        for name in recording.attachment_names
+        if name.startswith("models/")
+    }
+    writer, written, last = None, 0, None
+    with replacing(path) as scratch:
+        try:
+            for index in indices:
+                yield
+                shown = recording.map_of(index)
+                calibration = shown and recording.calibration(shown[0].calibration)
+                due = round((seconds[index] - seconds[indices[0]]) * fps) + 1
+                if not shown or not calibration or shown[0].withheld or due <= written:
+                    continue
+                picture = colour_picture(calibration.to_cube(recording.frame(index)[1]))
+                pair = np.hstack([picture, colour_map(shown[1], BRAIN_CLASSES | classes[shown[0].model])])
+                mark = f"{Origin.REPLAY}{' SIMULATED' * calibration.white.conditions.simulated} frame {shown[0].frame}"
+                size = (
+                    last.shape[1::-1]
+                    if last is not None
+                    else np.multiply(pair.shape[1::-1], _VIDEO_SCALE).tolist()
+                )
+                image = cv2.cvtColor(
+                    cv2.resize(stamped(pair, mark), size, interpolation=cv2.INTER_NEAREST), cv2.COLOR_RGB2BGR
+                )
+                writer = writer or cv2.VideoWriter(
+                    str(scratch), cv2.VideoWriter.fourcc(*"mp4v"), round(fps, 2), size
+                )
+                if not writer.isOpened():
+                    raise InputError(
+                        f"{path}: cannot be written as a video; expected a name that ends in .mp4"
+                    )
+                for waited in range(due - written - 1):
+                    writer.write(last if last is not None and waited < fps / 2 else np.zeros_like(image))
+                writer.write(image)
+                written, last = due, image
+        finally:
+            if writer:
+                writer.release()
+        if writer is None:
+            raise InputError(f"{recording.path}: holds no shown map among these frames")

@@ -1,0 +1,130 @@
+"""Recomputing a recording's maps, and comparing them with what was shown."""
+
+from collections import Counter
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache, lru_cache
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..camera.frame import Origin
+from ..camera.recording.format import CalibrationNames, MapHeader
+from ..camera.recording.reader import Recording
+from ..core.choices import Device
+from ..core.errors import InputError, validated
+from ..core.files import write_json, write_whole
+from ..core.tissue import label_names
+from ..models.engines.compute import Compute
+from ..models.maps.colours import colour_map, png_bytes, stamped
+from ..models.maps.mapping import CalibratedModel, Display, TissueMap, map_on
+from ..models.model import Model
+from ..models.recorded import recorded_model
+
+
+class Recomputed(NamedTuple):
+    header: MapHeader
+    recorded: np.ndarray
+    recorded_classes: dict[int, str]
+    map: TissueMap | None  # None if a frame that it rests on was lost.
+
+
+def recompute(recording: Recording, model: Model | None = None) -> Iterator[Recomputed]:
+    """Each recorded map, again: under its own model or under `model`, and on its own device if that is here."""
+    original = lru_cache(2)(lambda name: recorded_model(recording, name))
+
+    @lru_cache(2)
+    def calibrated_model(name: str, calibration: CalibrationNames) -> CalibratedModel:
+        for label, tissue in (model or original(name)).card.classes.items():
+            if (recorded := original(name).card.classes.get(label, tissue)) != tissue:
+                raise InputError(
+                    f"the new model's label {label} is {tissue}; in the recording it is {recorded}"
+                )
+        return CalibratedModel(model or original(name), recording.calibration(calibration))
+
+    def read(index: int) -> tuple[MapHeader, np.ndarray, np.ndarray | None]:
+        header, labels = recording.map(index)
+        frame_index = recording.index_of(header.frame)
+        return header, labels, None if frame_index is None else recording.frame(frame_index)[1]
+
+    last_frame, temporal_state, gpu_if_any = None, None, cache(lambda: Compute(Device.AUTO).device)
+    with ThreadPoolExecutor(1) as reader:  # One frame ahead.
+        coming = reader.submit(read, 0) if recording.map_count else None
+        for index in range(recording.map_count):
+            assert coming is not None
+            header, labels, pixels = coming.result()
+            coming = reader.submit(read, index + 1) if index + 1 < recording.map_count else None
+            result = None
+            if pixels is not None and header.previous in (None, last_frame):
+                display = validated(Display, header.display)
+                result = map_on(
+                    gpu_if_any() if header.device == Device.CUDA else Device.CPU,
+                    calibrated_model(header.model, header.calibration),
+                    pixels,
+                    display,
+                    None if header.previous is None else temporal_state,
+                )
+                last_frame, temporal_state = header.frame, result.temporal_state
+            yield Recomputed(header, labels, original(header.model).card.classes, result)
+
+
+class Comparison:
+    """How the recomputed maps differ from the recorded ones. Its memory hardly grows with their number."""
+
+    def __init__(self) -> None:
+        self.frames = self.unverifiable = self.other_device = self.pixels = 0
+        self.differing: list[tuple[int, int]] = []  # Frame number and pixels.
+        self.changes: Counter[str] = Counter()
+        self.where: np.ndarray | None = None  # Per pixel, in how many frames it differs.
+        self.worst: Recomputed | None = None
+        self._worst_count = 0
+
+    def add(self, item: Recomputed) -> None:
+        if item.map is None:
+            self.unverifiable += 1
+            return
+        self.frames += 1
+        self.other_device += item.map.device != item.header.device
+        self.pixels += item.recorded.size
+        differs = item.map.labels != item.recorded
+        if not (count := int(np.count_nonzero(differs))):
+            return
+        self.differing.append((item.header.frame, count))
+        if count > self._worst_count:
+            self.worst, self._worst_count = item, count
+        if self.where is None or self.where.shape != differs.shape:
+            self.where = np.zeros(differs.shape, np.int64)
+        self.where += differs
+        before, after = label_names(item.map.classes | item.recorded_classes), label_names(item.map.classes)
+        pairs = np.bincount(item.recorded[differs].astype(np.uint16) << 8 | item.map.labels[differs])
+        for pair in np.flatnonzero(pairs).tolist():
+            self.changes[f"{before.get(pair >> 8, pair >> 8)} to {after[pair & 255]}"] += int(pairs[pair])
+
+    def write(self, folder: Path, facts: dict[str, Any]) -> None:
+        """replay.json and, if anything differs, where.png and worst.png (recorded beside recomputed)."""
+        pixels = sum(count for _, count in self.differing)
+        figures = {
+            "frames": self.frames,
+            "frames_differing": len(self.differing),
+            "frames_unverifiable": self.unverifiable,
+            "frames_on_another_device": self.other_device,
+            "pixels_differing": pixels,
+            "share_differing": pixels / max(self.pixels, 1),
+            "changes": dict(self.changes.most_common()),
+            "worst_frame": self.worst and self.worst.header.frame,
+            "differing": [{"frame": frame, "pixels": count} for frame, count in self.differing],
+        }
+        write_json(folder / "replay.json", {"format_version": 1} | facts | figures)
+        for name in ("where.png", "worst.png"):
+            (folder / name).unlink(missing_ok=True)
+        if self.worst and self.worst.map and self.where is not None:
+            classes = self.worst.map.classes
+            pair = [
+                colour_map(self.worst.recorded, classes | self.worst.recorded_classes),
+                colour_map(self.worst.map.labels, classes),
+            ]
+            write_whole(folder / "worst.png", png_bytes(stamped(np.hstack(pair), Origin.REPLAY)))
+            write_whole(
+                folder / "where.png", png_bytes(np.ceil(255 * self.where / self.frames).astype(np.uint8))
+            )

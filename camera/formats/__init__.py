@@ -1,0 +1,1 @@
+"""Frame, cube and sensor files."""

@@ -1,0 +1,102 @@
+"""What a recording holds. It is an MCAP file without chunks, so each record is on disk as soon as it is written.
+
+Sensors, references and models are attachments named by their identity, each before its first use.
+An array message is a 32-bit length, a JSON header of that length, and the array compressed with Blosc.
+"""
+
+import struct
+import zlib
+from typing import Any, Self, TypeVar
+
+import imagecodecs as _imagecodecs
+import numpy as np
+from pydantic import BaseModel
+
+from ...core.choices import Device
+from ...core.errors import InputError, validated
+from ...core.files import MAX_FRAME_VALUES, check_array_size
+from ..calibration.calibration import Calibration
+from ..frame import Origin
+from ..settings import CameraSettings
+
+imagecodecs: Any = _imagecodecs  # Its stubs admit bytes only, though it takes any buffer.
+
+FORMAT_VERSION = 1
+PROFILE = "cortimap"
+SUFFIX = ".mcap"
+FRAMES, MAPS, EVENTS = "/frames", "/maps", "/events"
+LAYERS = "/layers/"  # With its name, the topic of any stored layer but the labels.
+ARRAY_ENCODING = "cortimap-array"
+
+_LENGTH = struct.Struct("<I")
+
+
+class CalibrationNames(BaseModel, frozen=True):
+    """The names of three attachments."""
+
+    sensor: str
+    white: str
+    dark: str
+
+    @classmethod
+    def of(cls, calibration: Calibration) -> Self:
+        return cls(
+            sensor=f"sensors/{calibration.sensor.id}.json",
+            white=f"references/{calibration.white.id}.tif",
+            dark=f"references/{calibration.dark.id}.tif",
+        )
+
+
+class ArrayHeader(BaseModel):
+    shape: tuple[int, ...] = (0, 0)
+    dtype: str = "|u1"
+    crc32: int = 0  # Of the compressed bytes.
+
+
+class FrameHeader(ArrayHeader):
+    number: int
+    captured_ns: int
+    origin: Origin
+    settings: CameraSettings
+    calibration: CalibrationNames | None
+
+
+class MapHeader(ArrayHeader):
+    frame: int
+    previous: int | None  # The frame whose memory went into this map.
+    model: str  # An attachment's name.
+    calibration: CalibrationNames
+    display: dict[str, Any]
+    device: Device = Device.CPU
+    withheld: str | None = None  # Why the map was computed but not shown.
+
+
+H = TypeVar("H", bound=ArrayHeader)
+
+
+def encode_array(header: ArrayHeader, array: np.ndarray) -> bytes:
+    # Shuffled by bit, the unused and slowly changing bits shrink at little cost. The noise cannot shrink.
+    shuffle = "bitshuffle" if array.itemsize > 1 else "noshuffle"
+    body = imagecodecs.blosc_encode(
+        np.ascontiguousarray(array), 3, compressor="lz4", shuffle=shuffle, numthreads=1
+    )
+    filled = header.model_copy(
+        update={"shape": array.shape, "dtype": array.dtype.str, "crc32": zlib.crc32(body)}
+    )
+    text = filled.model_dump_json().encode()
+    return b"".join([_LENGTH.pack(len(text)), text, body])
+
+
+def decode_array(kind: type[H], message: bytes) -> tuple[H, np.ndarray]:
+    end = _LENGTH.size + _LENGTH.unpack_from(message)[0]
+    header, body = validated(kind, message[_LENGTH.size : end]), memoryview(message)[end:]
+    check_array_size(header.shape, MAX_FRAME_VALUES)
+    if zlib.crc32(body) != header.crc32 or header.dtype not in ("|u1", "<u2", "<f4"):
+        raise InputError("holds a damaged message")
+    array = np.empty(header.shape, header.dtype)
+    if (
+        len(imagecodecs.blosc_decode(body, numthreads=1, out=array.reshape(-1).view(np.uint8)))
+        != array.nbytes
+    ):
+        raise InputError("holds a message of the wrong size")
+    return header, array

@@ -1,0 +1,1 @@
+"""The kernel toolkit: the only code that leans on Numba's internals."""

@@ -1,0 +1,1 @@
+"""Random forests, from their ONNX graph to compiled kernels."""

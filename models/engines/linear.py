@@ -1,0 +1,100 @@
+"""Linear models: their ONNX graph, and the kernel that runs it.
+
+Each component has a linear score. A softmax turns the scores into shares, and a class's probability is
+the sum of its components' shares. The SVM has one component per class; a taught model, one per point.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+import onnx
+from onnx.helper import make_node
+
+from ...core.kernels import simd
+from ...core.kernels.gpu import Array, empty_on_same_device
+from ...core.kernels.pixel_kernel import PixelKernel, Tiles
+from ..onnx_file import INPUT, OUTPUT, constants_of, image_graph
+
+_NODES = [
+    make_node("Conv", [INPUT, "weights", "biases"], ["scores"]),
+    make_node("Softmax", ["scores"], ["shares"], axis=1),
+    make_node("Conv", ["shares", "membership"], [OUTPUT]),
+]
+
+
+@dataclass(frozen=True, eq=False)
+class Linear:
+    weights: np.ndarray  # (components, bands)
+    biases: np.ndarray  # (components,)
+    membership: np.ndarray  # (classes, components)
+
+    name = "compiled linear kernel"
+
+    @classmethod
+    def from_graph(cls, graph: onnx.GraphProto) -> Self | None:
+        if list(graph.node) != _NODES:
+            return None
+        constants = constants_of(graph)
+        weights, biases, membership = (constants[name] for name in ("weights", "biases", "membership"))
+        if weights.shape[2:] + membership.shape[2:] != (1, 1, 1, 1):
+            return None
+        if not len(weights) == len(biases) == membership.shape[1]:
+            return None
+        return cls(weights[:, :, 0, 0], biases, membership[:, :, 0, 0])
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.weights.shape[1], len(self.membership)
+
+    def graph(self) -> onnx.GraphProto:
+        constants = {
+            "weights": self.weights[:, :, None, None].astype(np.float32),
+            "biases": self.biases.astype(np.float32),
+            "membership": self.membership[:, :, None, None].astype(np.float32),
+        }
+        return image_graph(_NODES, constants, bands=self.shape[0], classes=self.shape[1])
+
+    @cached_property
+    def _packed(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        return (
+            simd.pack_matrix(self.weights),
+            self.biases.astype(np.float32),
+            simd.pack_matrix(self.membership),
+        )
+
+    def probabilities(self, data: Array) -> Array:
+        result = empty_on_same_device(data, (data.shape[0], self.shape[1], data.shape[2]))
+        _run_linear(data.shape, data, *self._packed, result, tile=max(*self.shape, len(self.biases)))
+        return result
+
+
+@PixelKernel
+def _run_linear(
+    row: int,
+    column: int,
+    tiles: Tiles,
+    data: Array,
+    weights: Array,
+    biases: Array,
+    membership: Array,
+    result: Array,
+) -> None:
+    spectra, scores, sums = tiles
+    simd.load_tile(data, row, column, spectra)
+    simd.matrix_product(weights, spectra, scores)
+    best = simd.splat(-np.inf)
+    for component in range(len(biases)):
+        score = simd.load(scores, (component,)) + biases[component]
+        simd.store(scores, (component,), score)
+        best = simd.maximum(best, score)
+    total = simd.splat(0.0)
+    for component in range(len(biases)):
+        share = simd.exp(simd.load(scores, (component,)) - best)
+        simd.store(scores, (component,), share)
+        total += share
+    simd.matrix_product(membership, scores, sums)
+    scale = 1.0 / total
+    for label in range(result.shape[1]):
+        simd.store(result, (row, label, column), simd.load(sums, (label,)) * scale)

@@ -1,0 +1,1 @@
+"""Probabilities to a map: smoothing, abstention, colours and measurements."""

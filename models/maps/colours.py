@@ -1,0 +1,96 @@
+"""Maps as pictures."""
+
+import colorsys
+
+import cv2
+import numpy as np
+
+from ...core.choices import Palette
+from ...core.kernels.parallel import kernel
+from ...core.layers import Colour
+from ...core.tissue import NO_READING, UNDECIDED, canonical_name
+
+_TISSUE_COLOURS: dict[Palette, dict[str, Colour]] = {
+    # Apart in lightness as well as hue, so that none relies on telling red from green.
+    Palette.ACCESSIBLE: {
+        "healthy": (38, 166, 176),
+        "tumour": (255, 194, 10),
+        "venous": (78, 66, 226),
+        "arterial": (205, 52, 74),
+        "dura": (184, 176, 202),
+        "bone": (176, 150, 110),
+        "background": (74, 48, 82),
+        "blood": (78, 66, 226),
+    },
+    Palette.PAPER: {
+        "healthy": (0, 255, 0),
+        "tumour": (255, 0, 0),
+        "venous": (0, 0, 255),
+        "arterial": (0, 255, 255),
+        "dura": (255, 182, 197),
+        "bone": (173, 216, 230),
+        "background": (74, 48, 82),
+        "blood": (0, 0, 255),
+    },
+}
+NO_READING_COLOUR, UNDECIDED_COLOUR = (0, 0, 0), (62, 65, 70)
+_HATCH_PERIOD = 8
+_HATCH_STRENGTH = 0.3
+
+
+def class_colours(classes: dict[int, str], palette: Palette = Palette.ACCESSIBLE) -> dict[int, Colour]:
+    """The colour of every value that a map with these classes can hold."""
+    colours = {NO_READING: NO_READING_COLOUR}
+    for label, name in classes.items():
+        red, green, blue = colorsys.hls_to_rgb(label * 0.618 % 1, 0.45 + 0.12 * (label % 3), 0.7)
+        spare = round(255 * red), round(255 * green), round(255 * blue)
+        colours[label] = _TISSUE_COLOURS[palette].get(canonical_name(name), spare)
+    return colours | {UNDECIDED: UNDECIDED_COLOUR}
+
+
+def colour_map(
+    labels: np.ndarray,
+    classes: dict[int, str],
+    palette: Palette = Palette.ACCESSIBLE,
+    candidates: tuple[np.ndarray, np.ndarray] | None = None,
+) -> np.ndarray:
+    """(rows, columns, 3) RGB. Undecided pixels are grey, faintly hatched in their two `candidates`' colours."""
+    table = np.zeros((256, 3), np.uint8)
+    for label, colour in class_colours(classes, palette).items():
+        table[label] = colour
+    picture = table.take(labels, axis=0)
+    if candidates is not None:
+        faint = (_HATCH_STRENGTH * table + (1 - _HATCH_STRENGTH) * table[UNDECIDED]).astype(np.uint8)
+        _hatch(labels, candidates, faint, picture)
+    return picture
+
+
+@kernel
+def _hatch(
+    labels: np.ndarray, candidates: tuple[np.ndarray, np.ndarray], colours: np.ndarray, picture: np.ndarray
+) -> None:
+    for row in range(len(labels)):
+        for number in range(2):
+            for column in range(
+                (number * _HATCH_PERIOD // 2 - row) % _HATCH_PERIOD, labels.shape[1], _HATCH_PERIOD
+            ):
+                candidate = candidates[number][row, column]
+                if labels[row, column] == UNDECIDED and candidate:
+                    for channel in range(3):
+                        picture[row, column, channel] = colours[candidate, channel]
+
+
+def stamped(picture: np.ndarray, text: str) -> np.ndarray:
+    """A copy with a word in the corner, for pictures that must not pass for the patient."""
+    picture, font, scale = picture.copy(), cv2.FONT_HERSHEY_SIMPLEX, 0.35
+    (width, height), _ = cv2.getTextSize(text, font, scale, 1)
+    cv2.rectangle(picture, (0, 0), (width + 5, height + 4), (255, 255, 255), cv2.FILLED)
+    return cv2.putText(picture, text, (3, height + 1), font, scale, (0, 0, 0), 1, cv2.LINE_AA)
+
+
+def png_bytes(picture: np.ndarray) -> bytes:
+    """From RGB, or from one channel."""
+    pixels = cv2.cvtColor(picture, cv2.COLOR_RGB2BGR) if picture.ndim == 3 else picture
+    # For flat areas of colour, this is both the quickest and the smallest.
+    options = [cv2.IMWRITE_PNG_COMPRESSION, 1, cv2.IMWRITE_PNG_FILTER, cv2.IMWRITE_PNG_FILTER_NONE]
+    return cv2.imencode(".png", pixels, options)[1].tobytes()

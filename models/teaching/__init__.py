@@ -1,0 +1,1 @@
+"""Learning one patient from taught points, and labelling by spectral angle."""

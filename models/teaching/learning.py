@@ -1,0 +1,219 @@
+"""Learning this patient from a few points of known tissue.
+
+Each point starts a Gaussian component at the mean of the alike pixels around it. The components share one
+covariance, at first the training patients'. A few rounds of self-training on the picture then move the
+means and learn this patient's covariance. A shared covariance makes the result a linear model. It knows
+spectra only, never position, so it follows tissue that moves.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ...camera.cube import Cube
+from ...core.errors import InputError
+from ...core.tissue import label_of
+from ..card import Provenance
+from ..engines.blend import Blend, blend_graph
+from ..engines.linear import Linear
+from ..maps import healthy_similarity, novelty
+from ..maps.blur import local_mean
+from ..maps.mapping import channels, rivals_of_healthy
+from ..maps.smoothing import SIGMA
+from ..model import Model
+from ..onnx_file import serialise
+from ..rules import Rules, TeachingPoint, TissueStatistics
+
+MAX_POINTS = 60
+HEALTHY_FROM = 0.6
+
+_RADIUS = 4
+_ALIKE = 6.0  # Times the usual squared distance between neighbours.
+_NOISE_SIGMA = 2.0
+_ROUNDS = 5
+_SURE = 0.6
+_OWN_COVARIANCE = 0.8
+_SAMPLE = 8000
+_UNTAUGHT = -1
+
+
+@dataclass(frozen=True, eq=False)
+class Lesson:
+    """One point, with the spectra that it stands for: none if it lies on a pixel with no reading."""
+
+    point: TeachingPoint
+    spectra: np.ndarray
+
+
+class Picture:
+    """A cube with what teaching needs to know about it. Samples are (pixels, bands)."""
+
+    def __init__(self, cube: Cube, usable: np.ndarray | None = None) -> None:
+        self.cube, self.usable = cube, cube.readable if usable is None else usable
+        rows, columns = np.nonzero(self.usable)
+        step = max(1, len(rows) // _SAMPLE) | 1
+        self.places = rows[::step], columns[::step]
+        self.spectra = self.sample(cube.data)
+        self.local = self.sample(local_mean(cube.data, self.usable.astype(np.float32), _NOISE_SIGMA))
+
+    def sample(self, values: np.ndarray) -> np.ndarray:
+        return values[self.places[0], :, self.places[1]].astype(np.float64)
+
+    def lesson(self, point: TeachingPoint, metric: np.ndarray) -> Lesson:
+        """`metric` whitens spectra. Taking alike pixels only keeps a point on a thin vessel pure."""
+        (rows, columns), row, column = self.cube.shape, point.row, point.column
+        centre = self.cube.spectrum_at(row, column)
+        if np.isnan(centre[0]):
+            warning = "has no reading (glare or shadow), and was not used"
+            return Lesson(point.model_copy(update={"warning": warning}), np.empty((0, len(centre))))
+        y, x = np.mgrid[
+            max(row - _RADIUS, 0) : min(row + _RADIUS + 1, rows),
+            max(column - _RADIUS, 0) : min(column + _RADIUS + 1, columns),
+        ]
+        near = np.hypot(y - row, x - column) <= _RADIUS
+        around = self.cube.spectra[y[near], x[near]].astype(np.float64)
+        usual = 2 * np.median(_lengths((self.spectra - self.local)[::4] @ metric.T))
+        return Lesson(point, around[_lengths((around - centre) @ metric.T) <= _ALIKE * usual])
+
+
+def lessons_from(base: Model, cube: Cube, points: Sequence[TeachingPoint]) -> list[Lesson]:
+    picture, metric = Picture(cube), healthy_similarity.whitening(np.array(statistics_of(base).covariance))
+    classes = base.card.classes
+    named = [
+        point.model_copy(update={"tissue": classes[label_of(point.tissue, classes)]}) for point in points
+    ]
+    return [picture.lesson(point, metric) for point in named]
+
+
+def teach(base: Model, cube: Cube, lessons: Sequence[Lesson], *, healthy_from: float = HEALTHY_FROM) -> Model:
+    """A new model; `base` is untouched. Lessons may come from earlier frames than `cube`."""
+    card, statistics = base.card, statistics_of(base)
+    used = [lesson for lesson in lessons if len(lesson.spectra)]
+    if not used:
+        raise InputError("no point lies on a pixel with a reading; point beside the glare")
+    if len(lessons) > MAX_POINTS:
+        raise InputError(f"there are {len(lessons)} points; the limit is {MAX_POINTS}")
+    taught = np.array(channels(card.classes, *(lesson.point.tissue for lesson in used)))
+    untaught = [statistics.means[label] for channel, label in enumerate(card.labels) if channel not in taught]
+
+    familiar = card.rules.novelty
+    if familiar:
+        tissues = [
+            np.vstack([used[n].spectra for n in np.flatnonzero(taught == c)]).mean(axis=0)
+            for c in set(taught)
+        ]
+        familiar = familiar.model_copy(update={"centres": familiar.centres + np.array(tissues).tolist()})
+    usable = novelty.distances(cube.data, familiar) <= familiar.limit if familiar else cube.readable
+    picture = Picture(cube, usable)
+    mixture = _self_train(picture, used, taught, np.array(untaught).reshape(-1, card.bands), statistics)
+
+    owners = np.concatenate([taught, np.full(len(untaught), len(card.classes))])
+    head = Linear(mixture.weights, mixture.biases, np.eye(len(card.classes) + bool(untaught))[:, owners])
+    healthy, rivals = channels(card.classes, "healthy")[0] in taught, rivals_of_healthy(card.classes)
+    rules = Rules(novelty=familiar, healthy_from=healthy_from if healthy else card.rules.healthy_from)
+    if healthy and not (rivals and set(rivals) <= set(card.labels[taught].tolist())):
+        seeds = [
+            lesson.spectra.mean(axis=0)
+            for lesson in used
+            if channels(card.classes, lesson.point.tissue) == channels(card.classes, "healthy")
+        ]
+        if statistics.healthy_similarity_limit is None or not len(picture.spectra):
+            rules.healthy_from = None
+        else:
+            rules.healthy_similarity = healthy_similarity.describe(
+                picture.spectra, picture.local, np.mean(seeds, axis=0), statistics.healthy_similarity_limit
+            )
+    points = _with_contradictions(lessons, statistics)
+    changes = {"base_model": base.id, "points": points, "created": Provenance().created}
+    # The base's accuracy says nothing about the taught model.
+    card = card.model_copy(
+        update={"rules": rules, "accuracy": None, "provenance": card.provenance.model_copy(update=changes)}
+    )
+    graph, engine = (
+        (blend_graph(base.graph(), head), Blend(base.engine, head)) if untaught else (head.graph(), head)
+    )
+    return Model(serialise(graph, card), base.name, engine=engine)
+
+
+def statistics_of(base: Model) -> TissueStatistics:
+    if base.taught:
+        raise InputError(f"{base.name}: is taught already; teach its base model with all the points")
+    if base.card.tissues is None:
+        raise InputError(f"{base.name}: holds no tissue statistics, which teaching starts from")
+    return base.card.tissues
+
+
+def _lengths(vectors: np.ndarray) -> np.ndarray:
+    return np.einsum("...b,...b->...", vectors, vectors)
+
+
+def _mixture(means: np.ndarray, covariance: np.ndarray) -> Linear:
+    """Equal priors. Scores are taken about the middle, to keep the weights small."""
+    metric, middle = healthy_similarity.whitening(covariance), means.mean(axis=0)
+    whitened = (means - middle) @ metric.T
+    weights = whitened @ metric
+    return Linear(weights, -weights @ middle - _lengths(whitened) / 2, np.eye(len(means)))
+
+
+def _self_train(
+    picture: Picture,
+    lessons: Sequence[Lesson],
+    taught: np.ndarray,
+    untaught: np.ndarray,
+    statistics: TissueStatistics,
+) -> Linear:
+    """One component per lesson, then one per untaught tissue, which starts at the training patients' mean."""
+    owners = np.concatenate([taught, _UNTAUGHT - np.arange(len(untaught))])
+    same_tissue = (owners[:, None] == owners).astype(np.float64)
+    means = np.vstack([*(lesson.spectra.mean(axis=0) for lesson in lessons), untaught])
+    seeds = np.vstack([lesson.spectra for lesson in lessons])
+    seed_components = np.repeat(np.arange(len(lessons)), [len(lesson.spectra) for lesson in lessons])
+    prior = covariance = np.array(statistics.covariance)
+    metric, weights = healthy_similarity.whitening(prior), picture.usable.astype(np.float32)
+    for _ in range(_ROUNDS):
+        shares = _mixture(means, covariance).probabilities(picture.cube.data)
+        shares = picture.sample(local_mean(shares, weights, SIGMA))
+        tissue_shares = shares @ same_tissue
+        components = (shares * (tissue_shares > _SURE)).argmax(axis=1)
+        sure = tissue_shares.max(axis=1) > _SURE
+        spectra, components = (
+            np.vstack([picture.spectra[sure], seeds]),
+            np.concatenate([components[sure], seed_components]),
+        )
+        members = np.eye(len(means))[components]
+        means = (members.T @ spectra + means) / (members.sum(axis=0)[:, None] + 1)
+        residuals = spectra - means[components]
+        own = (residuals.T @ residuals + len(prior) * prior) / (len(residuals) + len(prior))
+        level = np.trace(metric @ own @ metric.T) / len(prior)
+        covariance = _OWN_COVARIANCE * own + (1 - _OWN_COVARIANCE) * level * prior
+    return _mixture(means, covariance)
+
+
+def _with_contradictions(lessons: Sequence[Lesson], statistics: TissueStatistics) -> list[TeachingPoint]:
+    """Mark a point that is nearer to another tissue's point than its own noise, or than to its fellows."""
+    points = [lesson.point for lesson in lessons]
+    used = [number for number, lesson in enumerate(lessons) if len(lesson.spectra)]
+    metric = healthy_similarity.whitening(np.array(statistics.covariance))
+    whitened = [lessons[number].spectra @ metric.T for number in used]
+    means, counts = np.array([w.mean(axis=0) for w in whitened]), np.array([len(w) for w in whitened])
+    noise = sum(_lengths(w - w.mean(axis=0)).sum() for w in whitened) / max(counts.sum() - len(used), 1)
+    gaps = _lengths(means[:, None] - means) + np.diag(np.full(len(used), np.inf))
+    tissues = np.array([points[number].tissue for number in used])
+    for place, number in enumerate(used):
+        fellows, others = (
+            np.where(same, gaps[place], np.inf)
+            for same in (tissues == tissues[place], tissues != tissues[place])
+        )
+        rival = int(others.argmin())
+        same_spectrum = (
+            others[rival] <= 1.5 * noise * (1 / counts[place] + 1 / counts[rival])
+            and min(counts[place], counts[rival]) >= 8
+        )
+        if same_spectrum or others[rival] == 0 or 2 * others[rival] < fellows.min() < np.inf:
+            other = points[used[rival]]
+            warning = (
+                f"looks like the {other.tissue} point at ({other.row}, {other.column}); one may be wrong"
+            )
+            points[number] = points[number].model_copy(update={"warning": warning})
+    return points

@@ -1,0 +1,1 @@
+"""Where the picture lies in the patient. Geometry only: it knows nothing of servers."""

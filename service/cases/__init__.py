@@ -1,0 +1,1 @@
+"""The open case, and its stored files."""

@@ -1,0 +1,114 @@
+"""The points taught in one case. Each keeps the cube that the surgeon saw, on disk, for undo and for a restart."""
+
+import shutil
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+from pydantic import BaseModel
+
+from ...camera.cube import Cube
+from ...camera.formats.cubes import StoredCube, write_cube
+from ...camera.formats.images import read_image
+from ...camera.frame import Origin
+from ...core.errors import InputError
+from ...core.files import read_versioned, write_whole
+from ...models.maps.mapping import CalibratedModel
+from ...models.model import Model
+from ...models.rules import TeachingPoint
+from ...models.teaching.learning import Lesson, lessons_from, teach
+from ..data_folder import new_name
+from ..faults import ConflictError
+
+FORMAT_VERSION = 1
+_POINTS_FILE = "points.json"
+
+
+class _Entry(BaseModel):
+    point: TeachingPoint
+    cube: str
+
+
+class _Saved(BaseModel):
+    format_version: int = FORMAT_VERSION
+    origin: Origin | None = None
+    entries: list[_Entry] = []
+
+
+@dataclass(frozen=True, eq=False)
+class Lessons:
+    """Never changed: each step gives a new value, and is on disk before it counts."""
+
+    folder: Path
+    base: Model
+    saved: _Saved
+    lessons: tuple[Lesson, ...] = ()
+    model: Model | None = None
+
+    @classmethod
+    def open(cls, case_folder: Path, base: Model) -> Self:
+        """Teach `base` whatever the case holds."""
+        folder, saved = case_folder / "teaching", _Saved()
+        if (path := folder / _POINTS_FILE).exists():
+            saved = read_versioned(path, _Saved, FORMAT_VERSION, "teaching file")
+        empty = cls(folder, base, saved)
+        lessons = [
+            lesson
+            for entry in saved.entries
+            for lesson in lessons_from(base, empty._cube(entry), [entry.point])
+        ]
+        return empty._taught(saved, lessons)
+
+    @property
+    def points(self) -> list[TeachingPoint]:
+        return self.model.card.provenance.points if self.model else []
+
+    def adding(self, points: Sequence[TeachingPoint], cube: Cube, origin: Origin) -> Self:
+        if self.saved.entries and origin != self.saved.origin:
+            raise ConflictError(
+                f"the earlier points were taught on {self.saved.origin} frames; clear them first"
+            )
+        lessons = lessons_from(self.base, cube, points)
+        for lesson in lessons:
+            if not len(lesson.spectra):
+                raise InputError(
+                    f"the point ({lesson.point.row}, {lesson.point.column}) {lesson.point.warning}"
+                )
+        name = f"{new_name()}.npy"
+        saved = _Saved(
+            origin=origin,
+            entries=[*self.saved.entries, *(_Entry(point=lesson.point, cube=name) for lesson in lessons)],
+        )
+        result = self._taught(saved, [*self.lessons, *lessons], cube)
+        write_cube(self.folder / name, cube, durable=True)
+        return result._stored()
+
+    def undone(self) -> Self:
+        if not self.lessons:
+            raise ConflictError("there is no point to undo")
+        return self._taught(
+            _Saved(origin=self.saved.origin, entries=self.saved.entries[:-1]), self.lessons[:-1]
+        )._stored()
+
+    def cleared(self) -> Self:
+        (self.folder / _POINTS_FILE).unlink(missing_ok=True)
+        shutil.rmtree(self.folder, ignore_errors=True)
+        return self._taught(_Saved(), ())
+
+    def _cube(self, entry: _Entry) -> Cube:
+        stored = read_image(self.folder / Path(entry.cube).name)
+        if not isinstance(stored, StoredCube):
+            raise InputError(f"{entry.cube}: is not a cube")
+        # Not normalised again, so that an undo gives back the very same model.
+        data = np.array(stored.values.transpose(0, 2, 1), np.float32, order="C")
+        return CalibratedModel(self.base).cube_of(Cube(data, np.ones_like(data[:, 0]), stored.wavelengths))
+
+    def _taught(self, saved: _Saved, lessons: Sequence[Lesson], cube: Cube | None = None) -> Self:
+        model = teach(self.base, cube or self._cube(saved.entries[-1]), lessons) if lessons else None
+        return replace(self, saved=saved, lessons=tuple(lessons), model=model)
+
+    def _stored(self) -> Self:
+        write_whole(self.folder / _POINTS_FILE, self.saved.model_dump_json().encode())
+        return self

@@ -1,0 +1,63 @@
+from fastapi import APIRouter, Request, Response
+from fastapi.responses import PlainTextResponse
+from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+
+from ...faults import UnavailableError
+from ...state import State, current_state, disk_minutes
+from ..context import Context, context_of
+
+router = APIRouter(tags=["State"])
+
+
+@router.get("/healthz")
+async def alive() -> dict[str, str]:
+    """The process answers."""
+    return {"status": "alive"}
+
+
+@router.get("/readyz")
+async def ready(request: Request) -> dict[str, str]:
+    """The kernels are warm and, if there is a source, there is a fresh map. 503 says what is needed."""
+    live = context_of(request).live
+    config = live.config
+    if live.source and not config.too_slow:
+        live.mapped()
+    elif config.sensor and config.needs:
+        raise UnavailableError(config.needs)
+    return {"status": "ready"}
+
+
+@router.get("/metrics", response_class=PlainTextResponse)
+def metrics(request: Request) -> Response:
+    """For Prometheus."""
+    return Response(
+        generate_latest(context_of(request).station.telemetry.registry), media_type=CONTENT_TYPE_LATEST
+    )
+
+
+@router.get("/v1/state")
+async def state(request: Request) -> State:
+    """Source, model, calibration, recording, case and alarms."""
+    return current_state(context_of(request).station)
+
+
+def publish_gauges(context: Context) -> None:
+    station, live, watch = context.station, context.live, context.station.telemetry.watch
+    watch("map_fresh", "1 while there is a fresh map.", lambda: live.why_no_map(live.fresh()) is None)
+    watch(
+        "frames_skipped",
+        "Frames that a newer one replaced before they were classified.",
+        lambda: live.worker.skipped,
+    )
+    watch("stream_clients", "Open WebSocket streams.", lambda: context.stream_clients)
+    watch(
+        "gpu_failed", "1 once the CPU has taken over from the GPU.", lambda: station.compute.alarm is not None
+    )
+    watch("case_open", "1 during a case.", lambda: station.case is not None)
+    watch("alarms", "Alarms in force.", lambda: len(current_state(station).alarms))
+    watch("disk_minutes", "How long a recording could still run.", lambda: disk_minutes(station))
+    watch(
+        "recording_lost_frames",
+        "Lost by the running recording.",
+        lambda: live.recorder.lost_frames if live.recorder else 0,
+    )

@@ -1,0 +1,109 @@
+import asyncio
+from typing import Annotated
+
+from fastapi import APIRouter, Query, Request, Response
+from pydantic import BaseModel, Field
+from pydantic_core import to_json
+
+from ....core.choices import Palette
+from ....core.errors import validated
+from ....models.maps.colours import png_bytes, stamped
+from ....models.maps.summary import MapSummary
+from ...faults import UnavailableError
+from ...live.queries import FrameFacts, PixelAnswer, frame_facts, pixel_answer
+from ..context import context_of
+from ..replies import (
+    BINARY,
+    JSON,
+    MAP_RESPONSES,
+    PACKET_RESPONSES,
+    PNG,
+    MapReply,
+    accepted_type,
+    map_content,
+    map_json,
+    packet_reply,
+    query_parameters,
+    reply,
+)
+
+router = APIRouter(prefix="/v1/live", tags=["Maps"])
+
+
+class LivePixel(PixelAnswer, FrameFacts):
+    pass
+
+
+class PixelQuery(BaseModel):
+    row: int
+    column: int
+    frame: int | None = Field(default=None, description="A held frame instead of the live one.")
+
+
+class HoldRequest(BaseModel):
+    frame: int | None = Field(default=None, description="A recent frame; the default is the newest.")
+
+
+@router.get("/map", response_model=MapReply, responses=MAP_RESPONSES)
+async def live_map(
+    request: Request,
+    plain: Annotated[bool, Query(description="The paper's result for the same frame.")] = False,
+    palette: Palette = Palette.ACCESSIBLE,
+    labels: Annotated[bool, Query(description="Put every pixel's label into the JSON.")] = False,
+) -> Response:
+    """The newest map, or 503 if it is stale. A picture of anything but the patient is stamped."""
+    context, kind = context_of(request), accepted_type(request)
+    mapped = context.live.mapped()
+    result, tissue_map, display = mapped.result, mapped.map, mapped.result.display
+    if plain and not display.plain:
+        display = display.model_copy(update={"plain": True})
+        tissue_map = await context.classify(result.calibrated_model, tissue_map.cube, display)
+
+    def encode() -> bytes:
+        if kind == JSON:
+            return map_json(
+                MapSummary.of(tissue_map, result.calibrated_model, display),
+                vars(frame_facts(result)),
+                tissue_map,
+                labels,
+            )
+        return map_content(kind, tissue_map, palette, result.stamp)
+
+    content = await asyncio.to_thread(encode)
+    if result.age > context.live.stale_s:
+        raise UnavailableError("the map went stale while it was prepared")
+    return reply(kind, content, vars(frame_facts(result)))
+
+
+@router.get("/picture", response_class=Response, responses={200: {"content": {PNG: BINARY}}})
+def live_picture(request: Request) -> Response:
+    """The newest synthetic colour picture; grey while there are no references."""
+    result = context_of(request).live.seen(None)
+    if result.picture is None:
+        raise UnavailableError(result.reason)
+    return reply(
+        PNG,
+        png_bytes(stamped(result.picture, result.stamp) if result.stamp else result.picture),
+        vars(frame_facts(result)),
+    )
+
+
+@router.get("/point", response_model=LivePixel, openapi_extra=query_parameters(PixelQuery))
+async def live_point(request: Request) -> Response:
+    """Tissue, probabilities and spectrum at one pixel, or 503 if the map is stale."""
+    query = validated(PixelQuery, dict(request.query_params))
+    mapped = await context_of(request).mapped(query.frame)
+    answer = vars(pixel_answer(mapped.map, query.row, query.column)) | vars(frame_facts(mapped.result))
+    return Response(to_json(answer), media_type=JSON)
+
+
+@router.post("/hold")
+async def hold(request: Request, body: HoldRequest) -> FrameFacts:
+    """Keep a frame for teaching, inspecting or registering. The last four held frames are kept."""
+    return frame_facts(context_of(request).live.hold(body.frame))
+
+
+@router.get("/frames/{frame}", response_class=Response, responses=PACKET_RESPONSES)
+async def held_frame(request: Request, frame: int) -> Response:
+    """A held or recent frame, mapped by the model now in force."""
+    return packet_reply(await context_of(request).mapped(frame))

@@ -1,0 +1,63 @@
+import asyncio
+import io
+import zipfile
+from typing import Literal
+
+from fastapi import APIRouter, Request, Response
+
+from ...cases.snapshots import SnapshotRecord, read_record, read_snapshot, save_snapshot
+from ...faults import ConflictError
+from ...links import dicom
+from ..context import Name, context_of
+from ..replies import BINARY, PNG
+
+ZIP = "application/zip"
+
+router = APIRouter(prefix="/v1/snapshots", tags=["Snapshots"])
+
+
+@router.post("", status_code=201)
+async def take_snapshot(request: Request, frame: int | None = None) -> SnapshotRecord:
+    """Save the live frame, or a held one, with its picture and map."""
+    context = context_of(request)
+    station, mapped = context.station, await context.mapped(frame)
+
+    def save() -> SnapshotRecord:
+        with station.audited("snapshot taken") as details:
+            record = save_snapshot(station.writable_folder(), mapped, station.case and station.case.record.id)
+            details["name"] = station.last_snapshot = record.name
+        return record
+
+    return await asyncio.to_thread(save)
+
+
+@router.get("")
+def list_snapshots(request: Request) -> list[SnapshotRecord]:
+    """The newest first."""
+    return [read_record(folder) for folder in context_of(request).station.data.all("snapshots")]
+
+
+@router.get("/{name}/{part}.png", response_class=Response, responses={200: {"content": {PNG: BINARY}}})
+def snapshot_image(request: Request, name: Name, part: Literal["picture", "map"]) -> Response:
+    """A snapshot's picture or map."""
+    return Response(
+        (context_of(request).station.data.find("snapshots", name) / f"{part}.png").read_bytes(),
+        media_type=PNG,
+    )
+
+
+@router.post("/{name}/dicom", response_class=Response, responses={200: {"content": {ZIP: BINARY}}})
+def export_dicom(request: Request, name: Name, patient: dicom.Patient, send: bool = False) -> Response:
+    """Secondary Capture and Segmentation files, zipped. With `send`, they also go to the configured DICOM peer."""
+    station = context_of(request).station
+    datasets = dicom.to_dicom(read_snapshot(station.data.find("snapshots", name)), patient)
+    if send:
+        if station.settings.dicom_peer is None:
+            raise ConflictError("the service was started without --dicom-peer")
+        dicom.send(list(datasets.values()), station.settings.dicom_peer)
+    station.audit("snapshot exported", name=name, sent=send)
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w") as archive:
+        for file_name, dataset in datasets.items():
+            archive.writestr(file_name, dicom.dicom_bytes(dataset))
+    return Response(buffer.getvalue(), media_type=ZIP)

@@ -1,0 +1,198 @@
+"""The live stream: a source, the newest frame, the newest view, and whether that is fresh."""
+
+import contextlib
+import logging
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from ...camera.frame import Frame, Origin
+from ...camera.recording.writer import Recorder
+from ...camera.sources.base import Source, SourceFault
+from ...models.engines.compute import Compute
+from ..faults import ConflictError, UnavailableError
+from ..telemetry import Telemetry
+from .pipeline import Pipeline
+from .results import FrameResult, MappedFrame, PipelineConfig
+from .worker import Worker
+
+MIN_STALE_S, MAX_STALE_S, STALE_PERIODS = 0.5, 2.0, 3
+_READ_S = 0.05
+_RECENT_FRAMES, _HELD_FRAMES = 20, 4
+
+logger = logging.getLogger(__name__)
+
+
+class LiveFeed:
+    """Set `config` and `recorder` from any thread; the next frame uses them."""
+
+    def __init__(self, config: PipelineConfig, compute: Compute, telemetry: Telemetry) -> None:
+        self.config = config
+        self.recorder: Recorder | None = None
+        self.source: Source | None = None
+        self.newest: FrameResult | None = None
+        self.last_frame: Frame | None = None
+        self.listeners: list[Callable[[], None]] = []
+        self.pipeline = Pipeline(compute)
+        self._telemetry = telemetry
+        self._fault: str | None = None
+        self._valid_from = 0.0
+        self._recent: deque[FrameResult] = deque(maxlen=_RECENT_FRAMES)
+        self._held: deque[FrameResult] = deque(maxlen=_HELD_FRAMES)
+        self._published: deque[float] = deque(maxlen=30)
+        self._taps: list[Callable[[Frame], None]] = []
+        self._capture: tuple[threading.Thread, threading.Event] | None = None
+        self.worker = Worker(self._process)
+
+    def switch(self, source: Source | None) -> None:
+        """Close the present source, and start reading this one."""
+        if self._capture:
+            self._capture[1].set()
+            self._capture[0].join()
+        self.source, self._capture, self._fault = source, None, None
+        self.forget()
+        if source:
+            stop = threading.Event()
+            self._capture = (
+                threading.Thread(target=self._read_all, args=(source, stop), name="capture", daemon=True),
+                stop,
+            )
+            self._capture[0].start()
+
+    def forget(self) -> None:
+        """Nothing taken before now is shown or used again."""
+        self._valid_from, self.newest = time.monotonic(), None
+        self._recent.clear()
+        self._held.clear()
+        self.notify()
+
+    def close(self) -> None:
+        self.switch(None)
+        self.worker.close()
+
+    def notify(self) -> None:
+        for listener in self.listeners:
+            listener()
+
+    @property
+    def stale_s(self) -> float:
+        period = self.source.frame_period if self.source else None
+        return min(max(MIN_STALE_S, STALE_PERIODS * (period or 0)), MAX_STALE_S)
+
+    @property
+    def rate(self) -> float:
+        times = list(self._published)
+        return (
+            (len(times) - 1) / (times[-1] - times[0])
+            if len(times) > 1 and times[-1] > times[0] and self.fresh()
+            else 0.0
+        )
+
+    def fresh(self) -> FrameResult | None:
+        result = self.newest
+        return (
+            result
+            if result
+            and result.frame.arrived >= self._valid_from
+            and result.age <= self.stale_s
+            and not self._fault
+            else None
+        )
+
+    def why_no_map(self, result: FrameResult | None) -> str | None:
+        """Given what `fresh` returned."""
+        if result:
+            return result.reason
+        if self.source is None:
+            return "there is no source of frames"
+        if self._fault:
+            return self._fault
+        if self.newest is None or self.last_frame is None:
+            return "waiting for frames"
+        arriving = time.monotonic() - self.last_frame.arrived <= self.stale_s
+        return (
+            "classification is falling behind the frames"
+            if arriving
+            else f"no new frames come from the {self.source.name}"
+        )
+
+    def mapped(self) -> MappedFrame:
+        result = self.fresh()
+        if result is None or result.map is None:
+            raise UnavailableError(self.why_no_map(result))
+        return MappedFrame(result, result.map)
+
+    def seen(self, number: int | None) -> FrameResult:
+        """A recent or held frame with the setup that it was shown under, or else the newest. It may lack its map."""
+        if number is None:
+            if (result := self.fresh()) is None:
+                raise UnavailableError(self.why_no_map(None))
+            return result
+        for result in (*list(self._recent), *list(self._held)):
+            if result.frame.number == number and result.frame.arrived >= self._valid_from:
+                return result
+        raise ConflictError(f"frame {number} is no longer kept; hold a frame first to take your time over it")
+
+    def hold(self, number: int | None) -> FrameResult:
+        result = self.seen(number)
+        self._held.append(replace(result, cube=None, map=None))
+        return result
+
+    @contextlib.contextmanager
+    def tapped(self, tap: Callable[[Frame], None]) -> Iterator[None]:
+        """`tap` sees every frame, on the capture thread."""
+        self._taps = [*self._taps, tap]
+        try:
+            yield
+        finally:
+            self._taps = [other for other in self._taps if other is not tap]
+
+    def _read_all(self, source: Source, stop: threading.Event) -> None:
+        first_number = self.last_frame.number + 1 if self.last_frame else 1
+        with contextlib.closing(source):
+            while not stop.is_set():
+                try:
+                    if frame := source.read(_READ_S):
+                        self._accept(replace(frame, number=first_number + frame.number))
+                except Exception as error:
+                    if not isinstance(error, SourceFault):
+                        logger.exception("the source failed")
+                        stop.wait(0.5)
+                    self._fault, self._valid_from = str(error), time.monotonic()
+                    self.notify()
+
+    def _accept(self, frame: Frame) -> None:
+        before, self.last_frame = self.last_frame, frame
+        self._telemetry.frames.inc()
+        if recorder := self.recorder:
+            recorder.add_frame(frame, frame.calibration or self.config.calibrated_model.calibration)
+        if frame.origin == Origin.LIVE and before and _repeats(before.pixels, frame.pixels):
+            raise SourceFault("the camera sends the same frame again and again")
+        self._fault = None
+        for tap in self._taps:
+            tap(frame)
+        self.worker.offer(frame)
+
+    def _process(self, frame: Frame) -> None:
+        result = self.pipeline.process(frame, self.config, self.recorder, self.stale_s)
+        # A frame is half the size of its cube, and gives it back in a millisecond.
+        self._recent.append(replace(result, cube=None, map=None))
+        self.newest = result
+        self._published.append(time.monotonic())
+        self.notify()
+        if result.map:
+            self._telemetry.maps.inc()
+            self._telemetry.latency.observe(result.age)
+
+
+def _repeats(before: np.ndarray, after: np.ndarray) -> bool:
+    """A working sensor's noise never repeats, unless every pixel is clipped."""
+    return (
+        np.array_equal(before[::32, ::32], after[::32, ::32])
+        and np.array_equal(before, after)
+        and after.min() < after.max()
+    )

@@ -1,0 +1,75 @@
+"""What the live pipeline works from, and what it makes of one frame."""
+
+import time
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from ...camera.cube import Cube
+from ...camera.frame import Frame, Origin
+from ...camera.picture import colour_picture, raw_picture
+from ...camera.sensor import Sensor
+from ...core.choices import Palette
+from ...core.layers import PICTURE, Layers
+from ...models.maps.mapping import CalibratedModel, Display, TissueMap
+
+
+@dataclass(frozen=True, eq=False)
+class PipelineConfig:
+    """Swapped whole. The pipeline reads it once per frame."""
+
+    calibrated_model: CalibratedModel
+    display: Display
+    sensor: Sensor | None = None
+    needs: str | None = None  # What is missing, if the setup has no calibration.
+    too_slow: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class FrameResult:
+    """A frame with as much as could be made of it. Without a map, `reason` says why."""
+
+    frame: Frame
+    calibrated_model: CalibratedModel
+    display: Display
+    sensor: Sensor | None
+    cube: Cube | None = None
+    map: TissueMap | None = None
+    reason: str | None = None
+
+    @property
+    def age(self) -> float:
+        return time.monotonic() - self.frame.arrived
+
+    @property
+    def stamp(self) -> str | None:
+        """The word that its pictures carry, unless they show the patient."""
+        words = [self.frame.origin, *([Origin.SIMULATED] if self.calibrated_model.simulated else [])]
+        return " ".join(dict.fromkeys(word for word in words if word != Origin.LIVE)) or None
+
+    @cached_property
+    def picture(self) -> np.ndarray | None:
+        if self.cube is not None:
+            return colour_picture(self.cube)
+        if self.sensor is None or self.sensor.frame_shape not in (None, self.frame.pixels.shape):
+            return None
+        return raw_picture(self.sensor, self.frame.pixels)
+
+    @property
+    def layers(self) -> Layers:
+        """As many as could be made, the picture first."""
+        return ({} if self.picture is None else {PICTURE: self.picture}) | (
+            self.map.layers if self.map else {}
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class MappedFrame:
+    """A view that has a map."""
+
+    result: FrameResult
+    map: TissueMap
+
+    def picture(self, palette: Palette = Palette.ACCESSIBLE) -> np.ndarray:
+        return self.map.picture(palette, self.result.stamp)

@@ -1,0 +1,39 @@
+"""Compiling the kernels that the first frame or the first taught point would otherwise wait for."""
+
+import contextlib
+
+import numpy as np
+
+from ...camera.picture import colour_picture
+from ...core.choices import Device
+from ...core.errors import InputError
+from ...core.kernels.gpu import to_gpu
+from ...models.engines.blend import Blend
+from ...models.engines.linear import Linear
+from ...models.maps.blur import block_means
+from ...models.maps.mixing import plane_of, product
+from ...models.self_test import blank_calibration
+from ..station import Station
+
+
+def warm_up(station: Station) -> None:
+    """The library has warmed each model's own kernels."""
+    sensor, calibration = station.rig.sensor, station.rig.calibration
+    if sensor is None:
+        return
+    dtype = calibration.white.pixels.dtype if calibration else np.dtype(np.uint16)
+    with contextlib.suppress(InputError):
+        blank = blank_calibration(sensor, dtype)
+        for frame in [
+            blank.white.pixels,
+            *([to_gpu(blank.white.pixels)] if station.compute.device == Device.CUDA else []),
+        ]:
+            cube = blank.to_cube(frame)
+            colour_picture(cube)
+            # What only teaching needs.
+            head = Linear(np.ones((2, cube.bands)), np.ones(2), np.eye(2))
+            shares = Blend(Linear(head.weights, head.biases, np.ones((1, 2))), head).probabilities(
+                cube.device_array
+            )
+            plane = plane_of(shares, np.ones(1, np.float32))
+            block_means(cube.device_array, product(plane, plane))

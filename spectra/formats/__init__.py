@@ -1,0 +1,1 @@
+"""Files of spectra, and their label sheets."""

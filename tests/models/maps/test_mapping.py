@@ -1,0 +1,142 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.ndimage import binary_opening, gaussian_filter
+
+from cortimap.camera.cube import Cube
+from cortimap.core.errors import InputError
+from cortimap.core.tissue import ARTERIAL, BLOOD, HEALTHY, TUMOUR, UNDECIDED, VENOUS
+from cortimap.models.maps import novelty
+from cortimap.models.maps.blur import block_means, local_mean
+from cortimap.models.maps.mapping import DEFAULT, PLAIN, CalibratedModel, Display, map_image
+from cortimap.models.maps.summary import MapSummary
+from cortimap.models.teaching.labelling import Region, label_map, spectral_angles
+
+
+@given(
+    st.tuples(st.integers(1, 70), st.integers(1, 4), st.integers(1, 90)),
+    st.sampled_from([0.6, 2, 3]),
+    st.integers(0, 99),
+)
+def test_local_and_block_means_equal_numpys(shape, sigma, seed):
+    random = np.random.default_rng(seed)
+    values, weights = random.random(shape, np.float32), random.integers(3, size=shape[::2]).astype(np.float32)
+    gappy = np.where(weights[:, None] > 0, values, np.float32(np.nan))
+    parts = values * weights[:, None], weights[:, None]
+    blurred = [gaussian_filter(part, (sigma, 0, sigma), mode="constant", truncate=2.4) for part in parts]
+    pooled = [
+        np.add.reduceat(np.add.reduceat(part, range(0, shape[0], 4), 0), range(0, shape[2], 4), 2)
+        for part in parts
+    ]
+    with np.errstate(invalid="ignore"):
+        np.testing.assert_allclose(local_mean(gappy, weights, sigma), blurred[0] / blurred[1], atol=1e-5)
+        np.testing.assert_allclose(block_means(gappy, weights)[0], pooled[0] / pooled[1], atol=1e-5)
+
+
+def test_novelty_is_a_mahalanobis_distance(svm, scene, calibration):
+    rule, cube = svm.card.rules.novelty, calibration.to_cube(scene.render())
+    axes = np.array(rule.axes)
+    covariance = axes.T * np.square(rule.spreads) @ axes + rule.other_spread**2 * (np.eye(25) - axes.T @ axes)
+    offsets = cube.spectra[..., None, :] - np.array(rule.centres)
+    expected = np.sum(offsets @ np.linalg.inv(covariance) * offsets, axis=-1).min(axis=-1)
+    np.testing.assert_allclose(novelty.distances(cube.data, rule), expected, rtol=0.01, atol=0.1)
+
+
+@pytest.mark.parametrize("display", [DEFAULT, PLAIN, Display(merge_blood=True)])
+def test_exactly_the_pixels_with_no_reading_get_label_zero(svm, scene, calibration, display):
+    calibrated_model, frame = CalibratedModel(svm, calibration), scene.render()
+    temporal_state = map_image(calibrated_model, frame, display).temporal_state
+    frame[100:160, 300:380] = 1023
+    for result in (
+        map_image(calibrated_model, frame, display),
+        map_image(calibrated_model, frame, display, temporal_state),
+    ):
+        assert np.array_equal(result.labels == 0, ~result.cube.readable)
+        assert not result.labels[20:32, 60:76].any()
+
+
+def test_a_model_that_generalises_decides_tissue_but_not_drape_gauze_or_steel(svm, scene, calibration):
+    frame, truth = scene.render(), scene.labels()
+    for rows, reflectance in ((np.s_[200:250], 0.85), (np.s_[300:350], 0.4)):
+        frame[rows, 200:300] = 14 + reflectance * (calibration.white.pixels[rows, 200:300] - 14.0)
+    result = map_image(CalibratedModel(svm, calibration), frame)
+    foreign = np.zeros_like(truth, bool)
+    foreign[40:50, 40:60] = foreign[60:70, 40:60] = foreign[:4, :4] = True
+    assert (result.labels[foreign] == UNDECIDED).all()
+    assert not result.candidates[0][foreign].any()
+    assert np.mean((result.labels == truth)[(truth > 0) & ~foreign]) > 0.9
+
+
+def test_unproven_healthy_is_undecided_between_healthy_and_tumour(svm, scene, calibration):
+    unproven = CalibratedModel(
+        svm.with_card(rules=svm.card.rules.model_copy(update={"healthy_from": None})), calibration
+    )
+    result = map_image(unproven, scene.render())
+    withheld = result.candidates[0] == HEALTHY
+    assert withheld.mean() > 0.2
+    assert set(result.labels[withheld]) == {UNDECIDED}
+    assert set(result.candidates[1][withheld]) == {TUMOUR}
+    assert MapSummary.of(result, unproven, DEFAULT).undecided_between["healthy or tumour"] >= withheld.mean()
+    assert len(np.unique(result.picture()[withheld], axis=0)) == 3
+
+
+def test_smoothing_keeps_thin_vessels(svm, scene, calibration):
+    frame, vessels = scene.render(), np.isin(scene.labels(), (VENOUS, ARTERIAL))
+    thin = vessels & ~binary_opening(vessels, np.ones((3, 3)))
+    merged = map_image(CalibratedModel(svm, calibration), frame, Display(merge_blood=True)).labels
+    assert thin.sum() > 100
+    assert np.mean(merged[thin] == BLOOD) > 0.85
+    assert not np.isin(merged, (VENOUS, ARTERIAL)).any()
+
+
+def video(calibrated_model, frames, display):
+    temporal_state, maps = None, []
+    for frame in frames:
+        result = map_image(calibrated_model, frame, display, temporal_state)
+        temporal_state = result.temporal_state
+        maps.append(result.labels)
+    return np.array(maps)
+
+
+def test_labels_flip_a_fifth_as_often_as_plain(svm, scene, calibration):
+    frames = [scene.render(number / 14, (0, 0)) for number in range(40)]
+    shown, plain = (
+        np.count_nonzero(np.diff(video(CalibratedModel(svm, calibration), frames, d)[10:], axis=0))
+        for d in (DEFAULT, PLAIN)
+    )
+    assert shown < plain / 5
+
+
+@pytest.mark.parametrize("shift", [(1, 0), (0, 3), (8, -8)])
+def test_the_map_does_not_lag_when_the_scene_moves(svm, scene, calibration, shift):
+    calibrated_model, moved = CalibratedModel(svm, calibration), scene.render(0, shift)
+    remembered = video(calibrated_model, [*(scene.render(0, (0, 0)) for _ in range(8)), moved], DEFAULT)[-1]
+    assert np.mean(remembered != map_image(calibrated_model, moved).labels) < 0.002
+
+
+def test_a_cube_is_normalised_and_resampled_or_refused(svm, scene, calibration):
+    cube, calibrated_model = calibration.to_cube(scene.render()), CalibratedModel(svm)
+    expected = map_image(calibrated_model, cube, PLAIN).labels
+    for other in (
+        Cube.from_spectra(37 * cube.spectra, None),
+        Cube.from_spectra(cube.spectra[..., ::-1], cube.wavelengths[::-1]),
+    ):
+        assert np.mean(map_image(calibrated_model, other, PLAIN).labels != expected) < 1e-3
+    with pytest.raises(InputError, match="train --sensor"):
+        map_image(calibrated_model, Cube.from_spectra(cube.spectra, cube.wavelengths + 8))
+    with pytest.raises(InputError, match="24 bands"):
+        map_image(calibrated_model, Cube.from_spectra(cube.spectra[..., 1:], None))
+
+
+def test_labelling_by_spectral_angle_inside_an_outline():
+    turns = np.broadcast_to(0.3 + 0.01 * np.arange(10), (6, 10))
+    cube = Cube.from_spectra(np.dstack([np.cos(turns), np.sin(turns)]), None)
+    np.testing.assert_allclose(spectral_angles(cube, 0, 0), turns - 0.3, atol=1e-6)
+    regions = [
+        Region(row=0, column=0, tissue="Healthy", threshold=0.045),
+        Region(row=0, column=5, tissue="tumor", threshold=0.015, outline=[(0, 0), (0, 9), (2, 9), (2, 0)]),
+    ]
+    labels = label_map(cube, regions)
+    assert labels[0].tolist() == [1, 1, 1, 1, 2, 2, 2, 0, 0, 0]
+    assert labels[3].tolist() == [1, 1, 1, 1, 1, 0, 0, 0, 0, 0]

@@ -1,0 +1,1 @@
+"""Labelled captures: where they are found, and how they are split into folds."""

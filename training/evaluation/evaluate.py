@@ -1,0 +1,225 @@
+"""Scoring models under a protocol."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any, NamedTuple
+
+from ...camera.picture import colour_picture
+from ...core.choices import Protocol
+from ...core.errors import InputError
+from ...models.maps.colours import colour_map, png_bytes
+from ...models.model import Model
+from ..datasets.cohort import Capture, Cohort
+from ..datasets.folds import Fold, protocol_folds
+from ..metrics import Metrics, Tally, confidence_intervals, mean_metrics
+from ..parallel import run_folds
+from ..recipe import Recipe
+from ..scoring import both_maps, summed, tally_map
+from ..train import train
+from .clicks import scenarios, taught_models
+
+FORMAT_VERSION = 1
+SHOWN, PLAIN = "shown", "plain"
+
+
+class Score(NamedTuple):
+    variant: str  # SHOWN, PLAIN, or a teaching scenario's name.
+    patient: str
+    draw: int
+    tally: Tally
+
+
+@dataclass
+class Result:
+    """Of one kind or model, over any number of folds."""
+
+    scores: list[Score] = field(default_factory=list)
+    pictures: dict[str, dict[str, bytes]] = field(default_factory=dict)  # PNG files, by capture and caption.
+    settings: list[dict[str, Any]] = field(default_factory=list)
+
+    def __add__(self, other: "Result") -> "Result":
+        return Result(
+            self.scores + other.scores, other.pictures | self.pictures, self.settings + other.settings
+        )
+
+    @property
+    def variants(self) -> list[str]:
+        return list(dict.fromkeys(score.variant for score in self.scores))
+
+    def by_patient(self, variant: str) -> dict[str, list[Tally]]:
+        """Each patient's captures and folds add up; draws of clicks stay apart."""
+        tallies = defaultdict(list)
+        for (patient, _), tally in summed(
+            ((s.patient, s.draw), s.tally) for s in self.scores if s.variant == variant
+        ).items():
+            tallies[patient].append(tally)
+        return tallies
+
+    def patient_metrics(self, variant: str, bands: int) -> dict[str, Metrics]:
+        draws = self.by_patient(variant).items()
+        return {
+            patient: mean_metrics([tally.metrics(bands=bands) for tally in tallies])
+            for patient, tallies in draws
+        }
+
+    def summary(self, variant: str, bands: int) -> dict[str, Any]:
+        patients = self.patient_metrics(variant, bands)
+        each = list(patients.values())
+        return {
+            "mean": mean_metrics(each),
+            "confidence_intervals": confidence_intervals(each),
+            "patients": patients,
+        }
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    cohort: Cohort
+    classes: dict[int, str]
+    protocol: Protocol
+    leak: str | None
+    results: dict[str, Result]
+    headline: str  # SHOWN or PLAIN.
+    clicks: int
+
+    def to_json(self) -> dict[str, Any]:
+        """The first kind's headline figures stand at the top, and again under `kinds`."""
+        kinds: dict[str, Any] = {
+            name: {variant: result.summary(variant, self.cohort.bands) for variant in result.variants}
+            | {"folds": result.settings}
+            for name, result in self.results.items()
+        }
+        first = next(iter(kinds.values()))
+        header = {
+            "format_version": FORMAT_VERSION,
+            "protocol": self.protocol,
+            "leak": self.leak,
+            "scored": self.headline,
+        }
+        return header | first[self.headline] | {PLAIN: first[PLAIN], "kinds": kinds}
+
+
+def evaluate(
+    cohort: Cohort,
+    subjects: Sequence[Recipe | Model],
+    protocol: Protocol,
+    *,
+    plain: bool = False,
+    clicks: int = 3,
+    splits: int | None = None,
+    seed: int = 0,
+    scheduler: str | None = None,
+) -> Evaluation:
+    """A recipe is trained afresh in each of the first `splits` folds; a model is scored as it is."""
+    classes = _all_classes(cohort, [subject for subject in subjects if isinstance(subject, Model)])
+    if protocol == Protocol.TAUGHT and not cohort.spatial:
+        raise InputError("clicks need positions, so each pixel table needs its SNAPgt label map")
+    taught_clicks = clicks if protocol == Protocol.TAUGHT else None
+    results = {}
+    for subject in subjects:
+        if isinstance(subject, Model):
+            name, folds = subject.name, [Fold([], [capture]) for capture in cohort.captures]
+        else:
+            name, folds = str(subject.kind), protocol_folds(cohort, protocol, seed)[:splits]
+        job = partial(
+            _score_fold,
+            cohort,
+            classes,
+            subject.content if isinstance(subject, Model) else subject,
+            taught_clicks,
+            seed,
+        )
+        side_by_side = isinstance(subject, Recipe) and not subject.kind.is_network
+        result = sum(
+            run_folds([partial(job, fold) for fold in folds], scheduler=scheduler, side_by_side=side_by_side),
+            Result(),
+        )
+        if SHOWN not in result.variants:
+            raise InputError("no labelled pixel lies far enough from the clicks to be scored")
+        results[name if name not in results else f"{name} ({len(results) + 1})"] = result
+    return Evaluation(
+        cohort,
+        classes,
+        protocol,
+        _leak(cohort, subjects, protocol),
+        results,
+        PLAIN if plain else SHOWN,
+        clicks,
+    )
+
+
+def _all_classes(cohort: Cohort, models: Sequence[Model]) -> dict[int, str]:
+    classes = cohort.classes
+    for model in models:
+        for label, name in model.card.classes.items():
+            if classes.setdefault(label, name) != name:
+                raise InputError(
+                    f"{model.name}: its label {label} is {name}; in the data it is {classes[label]}"
+                )
+    return dict(sorted(classes.items()))
+
+
+def _leak(cohort: Cohort, subjects: Sequence[Recipe | Model], protocol: Protocol) -> str | None:
+    for model in (subject for subject in subjects if isinstance(subject, Model)):
+        if seen := sorted(set(model.card.provenance.patients) & set(cohort.patients)):
+            return f"{model.name} was trained on {', '.join(seen)}, who are scored here."
+    if any(isinstance(subject, Recipe) for subject in subjects):
+        if protocol == Protocol.WITHIN_PATIENT:
+            return "Each tested pixel has neighbours from the same picture in training."
+        if protocol == Protocol.UNSEEN_CAPTURE and len(cohort.captures) > len(cohort.patients):
+            return "Some tested captures have another capture of the same patient in training."
+    return None
+
+
+def _score_fold(
+    cohort: Cohort,
+    classes: dict[int, str],
+    subject: Recipe | bytes,
+    clicks: int | None,
+    seed: int,
+    fold: Fold,
+) -> Result:
+    """A model travels as bytes, because a cluster cannot be sent a running one."""
+    model = (
+        Model(subject, "model")
+        if isinstance(subject, bytes)
+        else train(cohort.only(fold.training), subject, measure=False)
+    )
+    facts = {"tested": [capture.name for capture in fold.test], "healthy_from": model.card.rules.healthy_from}
+    result = Result(settings=[facts | model.card.provenance.settings])
+    for capture in fold.test:
+        result += _score_capture(model, capture, classes, clicks, seed)
+    return result
+
+
+def _score_capture(
+    model: Model, capture: Capture, classes: dict[int, str], clicks: int | None, seed: int
+) -> Result:
+    labelled, result = capture.load(), Result()
+    runs = [(SHOWN, [(model, labelled.labels)])]
+    if clicks:
+        main, *others = scenarios(clicks, model.card.classes)
+        runs = [
+            (name, taught_models(model, labelled, s, seed))
+            for name, s in [(SHOWN, main), *((s.name, s) for s in others)]
+        ] + [("untaught", runs[0][1])]
+    for variant, draws in runs:
+        for draw, (scored_model, labels) in enumerate(draws):
+            shown, plain = both_maps(scored_model, labelled)
+            result.scores.append(Score(variant, capture.patient, draw, tally_map(classes, shown, labels)))
+            if variant != SHOWN:
+                continue
+            result.scores.append(Score(PLAIN, capture.patient, draw, tally_map(classes, plain, labels)))
+            if draw == 0 and labelled.cube.spatial:
+                pictures = {
+                    "Picture": colour_picture(labelled.cube),
+                    "Truth": colour_map(labelled.labels, classes),
+                    "Shown": shown.picture(),
+                    "Plain": plain.picture(),
+                }
+                result.pictures[capture.name] = {
+                    caption: png_bytes(picture) for caption, picture in pictures.items()
+                }
+    return result

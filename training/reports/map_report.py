@@ -1,0 +1,163 @@
+"""The report of `cortimap evaluate`."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ...core.choices import Protocol
+from ...core.files import write_json
+from ...core.tissue import label_names
+from ...models.maps.colours import class_colours
+from ..evaluation.evaluate import PLAIN, SHOWN, Evaluation, Result
+from ..metrics import KEY_METRICS
+from ..statistics import tissue_statistics
+from .figures import lines_chart, reliability_chart, roc_chart, spectra_chart
+from .page import Section, Table, confusion_table, title_of, with_interval, write_page
+
+_MORE_METRICS = (
+    *("decided_accuracy", "balanced_accuracy", "auc", "calibration_error", "accuracy_per_band"),
+    *("blood_sensitivity", "merged_blood_sensitivity", "merged_blood_overall_accuracy"),
+)
+_CLASS_METRICS = ("accuracy", "sensitivity", "specificity", "error", "f1", "auc")
+_PROTOCOLS = [
+    [Protocol.UNSEEN_PATIENT, "each patient in turn, with all their captures", "no"],
+    [
+        Protocol.UNSEEN_CAPTURE,
+        "each capture in turn (the paper's experiment B)",
+        "if a patient has several captures",
+    ],
+    [Protocol.WITHIN_PATIENT, "a fifth of every capture's pixels (the paper's experiment A)", "yes"],
+    [Protocol.TAUGHT, "each patient in turn, after clicks on their labelled pixels", "only the clicks"],
+]
+
+
+def write_report(folder: Path, evaluation: Evaluation) -> dict[str, Any]:
+    """Write report.html and metrics.json, and return the latter's content."""
+    figures = evaluation.to_json()
+    sections = [_summary(evaluation, figures["kinds"]), _data(evaluation)]
+    for name, result in evaluation.results.items():
+        if evaluation.protocol == Protocol.TAUGHT:
+            sections.append(_teaching(name, figures["kinds"][name], evaluation.clicks))
+        sections += _details(name, evaluation, result, figures["kinds"][name])
+    write_page(folder / "report.html", f"Evaluation: {evaluation.protocol}", _warnings(evaluation), sections)
+    write_json(folder / "metrics.json", figures)
+    return figures
+
+
+def _warnings(evaluation: Evaluation) -> list[str]:
+    cohort, warnings = evaluation.cohort, []
+    if evaluation.leak:
+        warnings.append(
+            f"This evaluation leaks, so it overstates what a new patient would get. {evaluation.leak}"
+        )
+    if any(capture.simulated for capture in cohort.captures):
+        warnings.append("SIMULATED: these figures say nothing about real tissue.")
+    if cohort.sparse:
+        warnings.append(
+            "Only labelled pixels have spectra here, and labels grown by spectral similarity are easier than a "
+            "whole picture. Figures that use neighbours, as the shown map does, flatter."
+        )
+    return warnings
+
+
+def _summary(evaluation: Evaluation, kinds: dict[str, Any]) -> Section:
+    columns = {f"{name}, {variant}": kinds[name][variant] for name in kinds for variant in (SHOWN, PLAIN)}
+    known = next(iter(columns.values()))["mean"]
+    rows = [
+        [
+            title_of(metric),
+            *(with_interval(c["mean"][metric], c["confidence_intervals"][metric]) for c in columns.values()),
+        ]
+        for metric in (*KEY_METRICS, *_MORE_METRICS)
+        if metric in known
+    ]
+    text = [
+        "“Shown” is the map that the product shows by default; “plain” is the most probable class of each pixel. "
+        "An undecided pixel counts as wrong. Figures are averaged within a patient and then across patients, "
+        "with 95% intervals across patients. A class that a patient lacks is left out."
+    ]
+    protocols = [
+        [f"{row[0]}{' (used here)' * (row[0] == evaluation.protocol)}", *row[1:]] for row in _PROTOCOLS
+    ]
+    return Section(
+        "Summary", text, [Table(["", *columns], rows), Table(["Protocol", "Tests on", "Leaks"], protocols)]
+    )
+
+
+def _data(evaluation: Evaluation) -> Section:
+    cohort = evaluation.cohort
+    labels, (statistics, _) = list(cohort.classes), tissue_statistics(cohort)
+    rows = [[c.name, c.patient, *c.counts[labels].tolist()] for c in cohort.captures if c.counts is not None]
+    positions, unit = (
+        (np.arange(cohort.bands), "Band")
+        if cohort.wavelengths is None
+        else (cohort.wavelengths, "Wavelength (nm)")
+    )
+    spectra = spectra_chart(positions, unit, cohort.classes, statistics.means, statistics.spreads)
+    table = Table(["Capture", "Patient", *cohort.classes.values()], rows, "Labelled pixels")
+    return Section("Data", tables=[table], charts={"Mean normalised spectrum of each class": spectra})
+
+
+def _metric_table(first_column: str, rows: dict[str, dict[str, Any]], caption: str) -> Table:
+    metrics = [metric for metric in KEY_METRICS if metric in next(iter(rows.values()))]
+    return Table(
+        [first_column, *map(title_of, metrics)],
+        [[name, *(row[m] for m in metrics)] for name, row in rows.items()],
+        caption,
+    )
+
+
+def _teaching(name: str, figures: dict[str, Any], clicks: int) -> Section:
+    means = {
+        f"{clicks} per tissue" if v == SHOWN else v: figures[v]["mean"]
+        for v in figures
+        if v not in (PLAIN, "folds")
+    }
+    curve = {
+        int(match[1]): mean
+        for variant, mean in means.items()
+        if (match := re.fullmatch(r"(\d+) per tissue", variant))
+    }
+    counts = sorted(curve := curve | {0: means["untaught"]})
+    lines = {
+        title_of(m): (counts, [curve[count][m] for count in counts]) for m in KEY_METRICS if m in curve[0]
+    }
+    return Section(
+        f"{name}: teaching",
+        ["Ten draws of clicks for each patient. Pixels within 10 of a click are not scored."],
+        [_metric_table("Clicks", means, "")],
+        {"Accuracy against clicks": lines_chart("Clicks per tissue", "Mean over patients", lines)},
+    )
+
+
+def _details(name: str, evaluation: Evaluation, result: Result, figures: dict[str, Any]) -> list[Section]:
+    tallies = {
+        v: [sum(draws[1:], draws[0]) for draws in result.by_patient(v).values()] for v in (SHOWN, PLAIN)
+    }
+    tables = [_metric_table("Patient", figures[v]["patients"], f"By patient, {v}") for v in tallies]
+    for variant in tallies:
+        mean, intervals = figures[variant]["mean"], figures[variant]["confidence_intervals"]
+        rows = [
+            [
+                tissue,
+                *(with_interval(mean[f"{tissue}_{m}"], intervals[f"{tissue}_{m}"]) for m in _CLASS_METRICS),
+            ]
+            for tissue in evaluation.classes.values()
+        ]
+        tables.append(Table(["Class", *map(title_of, _CLASS_METRICS)], rows, f"By class, {variant}"))
+    tables += [confusion_table(f"Confusion, {variant}", patients) for variant, patients in tallies.items()]
+    folds = [
+        [", ".join(fold["tested"]), ", ".join(f"{k} {v}" for k, v in fold.items() if k != "tested")]
+        for fold in result.settings
+    ]
+    tables.append(Table(["Tested", "Settings"], folds, "Folds"))
+    charts = {
+        f"ROC, {evaluation.headline}": roc_chart(tallies[evaluation.headline]),
+        "Reliability": reliability_chart(tallies),
+    }
+    colours = class_colours(evaluation.classes)
+    legend = {tissue: colours[label] for label, tissue in label_names(evaluation.classes).items()}
+    maps = [Section(f"{name}: maps", galleries=result.pictures, legend=legend)] if result.pictures else []
+    return [Section(f"{name}: details", tables=tables, charts=charts), *maps]
