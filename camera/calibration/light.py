@@ -6,7 +6,11 @@ cloud from when the scene first appeared, without positions, and ask whether the
 is, fits it only after a shift, or is another scene.
 """
 
+from enum import StrEnum
+from typing import Annotated
+
 import numpy as np
+from pydantic import BaseModel, ConfigDict, Field, FiniteFloat
 
 from ..cube import Cube
 
@@ -14,38 +18,67 @@ _GRID = (16, 24)
 _BLOCK = 3
 _CURVES = 8  # Lamps' spectra are smooth; the rest is noise.
 _MIN_SAMPLES = 60
+_MIN_SPREAD = 0.01  # Less is the white card or a drape, which is no scene to remember.
 _FITTING_SHARE = 0.3  # Of the samples. The others may be new things in view.
 MIN_SHIFT = 0.015  # RMS over the bands, relative.
 _CHECKS_TO_AGREE = 2
 
 
-class LightWatch:
-    """For one white reference. Show it a cube about twice a second."""
+class Light(StrEnum):
+    SAME = "same"
+    UNVERIFIED = "unverified"  # Nothing in view was seen under this white, so there is no telling.
+    CHANGED = "changed"
 
-    def __init__(self) -> None:
-        self._known: np.ndarray | None = None
+
+class LightState(BaseModel):
+    """All that the watch remembers for one white reference."""
+
+    model_config = ConfigDict(frozen=True)
+
+    baseline: list[Annotated[list[FiniteFloat], Field(min_length=_CURVES, max_length=_CURVES)]] = []
+    light: Light = Light.UNVERIFIED
+
+
+class LightWatch:
+    """For one white reference. Show it a cube about twice a second.
+
+    `state` is replaced only when something worth saving has changed.
+    """
+
+    def __init__(self, state: LightState | None = None) -> None:
+        self.state = state or LightState()
         self._shifted_checks = 0
 
     @property
     def changed(self) -> bool:
-        return self._shifted_checks >= _CHECKS_TO_AGREE
+        return self.state.light == Light.CHANGED
 
     def observe(self, cube: Cube) -> None:
         cloud = _cloud(cube)
         if len(cloud) < _MIN_SAMPLES:
             return
-        if self._known is None:
-            self._known = cloud
-        shift = _best_shift(self._known, cloud)
-        unshifted, shifted = (_misfit(self._known, cloud - offset) for offset in (0, shift))
-        # One uniform surface is a shift of any other, so the fit must also explain some structure.
-        structured = shifted < 0.25 * min(_spread(self._known), _spread(cloud))
-        if structured and np.linalg.norm(shift) > MIN_SHIFT and shifted < 0.5 * unshifted:
-            self._shifted_checks += 1
-        elif structured and (not self.changed or np.linalg.norm(shift) < MIN_SHIFT):
-            self._shifted_checks = 0
-        elif not self.changed:  # Another scene. Once the light has changed, that must not clear the alarm.
-            self._known, self._shifted_checks = cloud, 0
+        if not self.state.baseline:
+            if _spread(cloud) > _MIN_SPREAD:
+                self.state = LightState(baseline=cloud.round(5).tolist(), light=Light.SAME)
+            return
+        light = _compare(np.array(self.state.baseline), cloud)
+        self._shifted_checks = self._shifted_checks + 1 if light == Light.CHANGED else 0
+        if light == Light.CHANGED and self._shifted_checks < _CHECKS_TO_AGREE:
+            return
+        # Only the old light clears the alarm, not another scene.
+        if light != self.state.light and not (self.changed and light == Light.UNVERIFIED):
+            self.state = self.state.model_copy(update={"light": light})
+
+
+def _compare(known: np.ndarray, cloud: np.ndarray) -> Light:
+    shift = _best_shift(known, cloud)
+    unshifted, shifted = (_misfit(known, cloud - offset) for offset in (0, shift))
+    # One uniform surface is a shift of any other, so the fit must also explain some structure.
+    if shifted >= 0.25 * min(_spread(known), _spread(cloud)):
+        return Light.UNVERIFIED
+    if np.linalg.norm(shift) < MIN_SHIFT:
+        return Light.SAME
+    return Light.CHANGED if shifted < 0.5 * unshifted else Light.UNVERIFIED
 
 
 def _cloud(cube: Cube) -> np.ndarray:

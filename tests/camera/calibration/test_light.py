@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from cortimap.camera.calibration.light import LightWatch
+from cortimap.camera.calibration.light import Light, LightState, LightWatch
 
 
 def watch_video(watch, scene, calibration):
@@ -29,3 +29,18 @@ def test_only_another_spectrum_raises_the_alarm_and_the_old_light_clears_it(
     assert watch_video(watch, scene, calibration) == alarm
     setattr(scene, setting, usual)
     assert not watch_video(watch, scene, calibration)
+
+
+def test_a_cover_does_not_make_new_light_the_baseline_and_the_alarm_is_restored(scene, calibration):
+    watch, usual = LightWatch(), scene.view
+    for scene.view, scene.theatre_lamps, light in [
+        ("white", 0, Light.UNVERIFIED),
+        (usual, 0, Light.SAME),
+        ("white", 0.3, Light.UNVERIFIED),
+        (usual, 0.3, Light.CHANGED),
+        ("white", 0.3, Light.CHANGED),
+        (usual, 0, Light.SAME),
+    ]:
+        watch_video(watch, scene, calibration)
+        watch = LightWatch(LightState.model_validate_json(watch.state.model_dump_json()))
+        assert watch.state.light == light
