@@ -31,7 +31,7 @@ from .routes import (
     stream,
 )
 
-CONSOLE = Path(__file__).with_name("console")
+CONSOLE = Path(__file__).parents[1] / "console"
 _CONSOLE_POLICY = {
     "Content-Security-Policy": "default-src 'self'; img-src 'self' blob: data:; frame-ancestors 'none'"
 }
