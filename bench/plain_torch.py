@@ -4,8 +4,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from cortimap.training.spectra.selu import Network
-from cortimap.training.spectra.selu_kernel import BATCH, parts
+from cortimap.training.spectra.selu.kernel import BATCH, layer_weights
+from cortimap.training.spectra.selu.network import Network
 
 
 class PlainNetwork(nn.Module):
@@ -15,7 +15,7 @@ class PlainNetwork(nn.Module):
         super().__init__()
         self.layers = network.layers
         self.weights = nn.ModuleList(
-            nn.ParameterList(torch.tensor(part) for part in parts(layer, network.weights))
+            nn.ParameterList(torch.tensor(part) for part in layer_weights(layer, network.weights))
             for layer in self.layers
         )
         self.plan = [
@@ -46,10 +46,10 @@ class PlainNetwork(nn.Module):
         return values
 
     def fit(
-        self, values: np.ndarray, channels: np.ndarray, orders: np.ndarray, rate: float, epsilon: float
+        self, values: np.ndarray, targets: np.ndarray, orders: np.ndarray, rate: float, epsilon: float
     ) -> None:
         optimiser = torch.optim.Adagrad(self.parameters(), rate, eps=epsilon)
-        inputs, truth = torch.from_numpy(values), torch.from_numpy(channels)
+        inputs, truth = torch.from_numpy(values), torch.from_numpy(targets)
         for order in torch.from_numpy(orders):
             for rows in order.split(BATCH):
                 optimiser.zero_grad()

@@ -9,11 +9,12 @@ from ssqueezepy import ssq_cwt
 
 from cortimap.core.choices import SpectraKind
 from cortimap.spectra.formats.tables import table_bytes
-from cortimap.spectra.wavelet import VOICES, coloured, network_input
-from cortimap.training.spectra.clara_image import Features, wavelet_for
-from cortimap.training.spectra.recipe import SpectraRecipe, Task
-from cortimap.training.spectra.search import Search
-from cortimap.training.spectra.selu import Network, lay_out
+from cortimap.spectra.wavelet import VOICES, jet_image, network_input
+from cortimap.training.spectra.clara.image import Features, wavelet_for
+from cortimap.training.spectra.recipe import SpectraRecipe
+from cortimap.training.spectra.selu.network import Network, build_layers
+from cortimap.training.spectra.selu.search import Search
+from cortimap.training.spectra.training_set import TrainingSet
 from tests.support import Server
 
 from .common import DATA, cortimap, print_race, race, run_parts, seconds
@@ -25,7 +26,7 @@ from .spectra_validation import open_set
 def clara(folder: Path) -> None:
     samples, model = open_set("raman-saliva-covid"), folder / "clara.onnx"
     row = samples.usable[0]
-    values = samples.prepared(SpectraRecipe(SpectraKind.CLARA).preparation(samples.frame))[row]
+    values = samples.prepared(SpectraRecipe(SpectraKind.CLARA).preparation(samples.resampling))[row]
     data = DATA / "spectra" / "sets" / "raman-saliva-covid.npz"
     cortimap("spectra", "train", data, "--kind", "clara", "--steps", 10, "--image-steps", 0, "--out", model)
     features, sizes = Features("microsoft/resnet-18"), (4 * ((len(values) - 5) // 3), 1024, 256, 128, 2)
@@ -37,7 +38,7 @@ def clara(folder: Path) -> None:
     )
 
     def their_picture(**settings: object) -> np.ndarray:
-        return coloured(np.abs(ssq_cwt(values, **settings)[0]))
+        return jet_image(np.abs(ssq_cwt(values, **settings)[0]))
 
     @torch.inference_mode()
     def plain_route() -> None:
@@ -51,7 +52,9 @@ def clara(folder: Path) -> None:
     }
     server = Server(folder, "--model", model).ready()
     try:
-        body = table_bytes(samples.frame.wavenumbers, samples.resampled.values[[row]], samples.scans[row])
+        body = table_bytes(
+            samples.resampling.wavenumbers, samples.resampled.values[[row]], samples.scans[row]
+        )
         grading = race(
             {
                 "ours": caller(server, "POST", "/v1/spectra/classify", body),
@@ -67,25 +70,25 @@ def clara(folder: Path) -> None:
 
 def search(_folder: Path) -> None:
     samples, rows = open_set("ftir-brain"), []
-    task = Task(
-        samples.prepared(SpectraRecipe(SpectraKind.FNN2).preparation(samples.frame)),
+    dataset = TrainingSet(
+        samples.prepared(SpectraRecipe(SpectraKind.FNN2).preparation(samples.resampling)),
         samples.labels - 1,
         samples.subjects,
     )
 
     def one_by_one(kind: SpectraKind, done: Search) -> None:
         """Each different individual once."""
-        random, (values, channels, _) = np.random.default_rng(0), done.training
+        random, (values, targets, _) = np.random.default_rng(0), done.training
         for genes in done.fitness:
             network = PlainNetwork(
-                Network.untrained(*lay_out(kind, genes, values.shape[1], task.classes), random)
+                Network.untrained(*build_layers(kind, genes, values.shape[1], dataset.classes), random)
             )
             orders = np.array([random.permutation(len(values)) for _ in range(genes.epochs)])
-            network.fit(values, channels, orders, genes.learning_rate, genes.epsilon)
+            network.fit(values, targets, orders, genes.learning_rate, genes.epsilon)
 
-    Search(task, SpectraRecipe(SpectraKind.FNN2, individuals=2, generations=1)).run()
+    Search(dataset, SpectraRecipe(SpectraKind.FNN2, individuals=2, generations=1)).run()
     for kind in (SpectraKind.FNN4, SpectraKind.RNN, SpectraKind.FTIR_CNN):
-        ours = Search(task, SpectraRecipe(kind, individuals=8, generations=2))
+        ours = Search(dataset, SpectraRecipe(kind, individuals=8, generations=2))
         rows.append(
             (
                 f"`{kind}`",

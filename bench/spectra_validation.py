@@ -11,10 +11,10 @@ from sklearn.pipeline import make_pipeline
 
 from cortimap.core.choices import Baseline, Scaling, SpectraKind
 from cortimap.spectra.preparation import Preparation, shared_axis
-from cortimap.training.spectra.evaluate import Outcome, Plan, cross_validate
+from cortimap.training.spectra.evaluation.cross_validation import SplitResult, ValidationPlan, cross_validate
+from cortimap.training.spectra.evaluation.scoring import Scores
 from cortimap.training.spectra.recipe import SpectraRecipe
 from cortimap.training.spectra.samples import Samples, read_labelled
-from cortimap.training.spectra.scoring import Scores
 
 from .common import DATA, print_table
 
@@ -33,17 +33,19 @@ def open_set(name: str) -> Samples:
     return Samples.of(spectra, Preparation(low=axis[0], high=axis[-1], points=len(axis)))
 
 
-def reference(samples: Samples, baseline: Baseline) -> Iterator[Outcome]:
+def reference(samples: Samples, baseline: Baseline) -> Iterator[SplitResult]:
     """SNV, 20 principal components and LDA, in plain scikit-learn on the same folds."""
-    values = samples.prepared(samples.frame.model_copy(update={"baseline": baseline, "scaling": Scaling.SNV}))
-    for split in Plan().splits(samples):
+    values = samples.prepared(
+        samples.resampling.model_copy(update={"baseline": baseline, "scaling": Scaling.SNV})
+    )
+    for split in ValidationPlan().splits(samples):
         rows = np.setdiff1d(np.arange(len(values)), split.test)
         model = make_pipeline(PCA(20, random_state=0), LinearDiscriminantAnalysis())
         labels = model.fit(values[rows], samples.labels[rows]).predict(values[split.test])
-        yield Outcome(split, model.predict_proba(values[split.test]), labels, labels, [], {})
+        yield SplitResult(split, model.predict_proba(values[split.test]), labels, labels, [], {})
 
 
-def row(name: str, samples: Samples, outcomes: list[Outcome]) -> list[object]:
+def row(name: str, samples: Samples, outcomes: list[SplitResult]) -> list[object]:
     cells: list[object] = [name]
     for per_subject in (False, True):
         summary = Scores(samples, outcomes, plain=False, per_subject=per_subject).summary()
@@ -65,7 +67,7 @@ def main() -> None:
         samples = open_set(name)
         rows = [row("reference", samples, list(reference(samples, SETS[name][1])))]
         for recipe in (*recipes, searching):
-            plan = Plan(repeats=3 if recipe.kind == SpectraKind.AUTO else 1)
+            plan = ValidationPlan(repeats=3 if recipe.kind == SpectraKind.AUTO else 1)
             rows.append(
                 row(
                     recipe.name + ", searched" * recipe.search, samples, cross_validate(samples, recipe, plan)

@@ -1,68 +1,35 @@
 """`cortimap spectra …`"""
 
-import inspect
 import re
-from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 from typer import Exit, Option, Typer
 
 from ..core.choices import SpectraKind, SpectraProtocol
 from ..core.errors import InputError
 from ..core.progress import console, showing_progress
+from ..training.spectra.recipe import FOLDS, REPEATS, SpectraRecipe
 from . import options
 from . import spectra_options as shared
 from .output import print_metrics, refuse_overwriting
 
 app = Typer(no_args_is_help=True, help="Grade tissue samples from their Raman or FTIR spectra.")
 
-_PREPARING = {
-    "transmittance": (shared.Transmittance, False),
-    "low": (shared.Low, None),
-    "high": (shared.High, None),
-    "points": (shared.Points, None),
-    "median": (shared.Median, False),
-    "baseline": (shared.BaselineKind, None),
-    "degree": (shared.Degree, None),
-    "derivative": (shared.Derivative, None),
-    "scaling": (shared.ScalingKind, None),
-}
-_LABELLED = {"labels": (shared.Labels, None), "merge": (shared.Merge, None), **_PREPARING}
-_TRAINING = {
-    **_LABELLED,
-    "cascade": (shared.Cascade, False),
-    "second_stage": (shared.SecondStage, None),
-    "steps": (shared.Steps, 1000),
-    "image_steps": (shared.ImageSteps, 20),
-    "backbone": (shared.Backbone, "microsoft/resnet-18"),
-    "search": (shared.Search, False),
-    "individuals": (shared.Individuals, 30),
-    "generations": (shared.Generations, 30),
-    "checkpoints": (options.Checkpoints, None),
-    "seed": (options.Seed, 0),
-    "scheduler": (options.Scheduler, None),
-}
 
-
-def _command(more: dict[str, tuple[Any, Any]]) -> Callable[[Any], Any]:
-    """Register a command whose `**given` receives these options. Typer reads them from the signature."""
-
-    def register(function: Any) -> Any:
-        own = list(inspect.signature(function).parameters.values())[:-1]
-        added = [
-            inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=annotation)
-            for name, (annotation, default) in more.items()
-        ]
-        function.__signature__ = inspect.Signature(own + added)
-        return app.command()(function)
-
-    return register
-
-
-@_command(_PREPARING)
+@app.command()
 def convert(
-    files: shared.Files, out: Annotated[Path, Option(help="The CSV table to write.")], **given: Any
+    files: shared.Files,
+    out: Annotated[Path, Option(help="The CSV table to write.")],
+    transmittance: shared.Transmittance = False,
+    low: shared.Low = None,
+    high: shared.High = None,
+    points: shared.Points = None,
+    median: shared.Median = False,
+    baseline: shared.BaselineKind = None,
+    degree: shared.Degree = None,
+    derivative: shared.Derivative = None,
+    scaling: shared.ScalingKind = None,
 ) -> None:
     """Gather spectra in one table, one a row. Values change only if asked to, or if the axes differ."""
     import numpy as np
@@ -73,19 +40,20 @@ def convert(
     from ..spectra.spectrum import check_count
 
     refuse_overwriting(out, *files)
-    spectra, failed = shared.read_all(files, given["transmittance"])
+    spectra, failed = shared.read_all(files, transmittance)
     if not spectra:
         raise Exit(2)
-    if (steps := shared.chosen_steps(given)) or given["median"] or given["points"] is not None:
-        preparation = shared.frame_for(spectra, given).model_copy(update=steps)
-        spectra, (values, flags) = preparation.resample(spectra)
+    preparation = shared.PreparationOptions(low, high, points, median, baseline, degree, derivative, scaling)
+    if preparation.overrides or median or points is not None:
+        steps = preparation.resampling(spectra).model_copy(update=preparation.overrides)
+        spectra, (values, flags) = steps.resample(spectra)
         values[[flag is not None for flag in flags]] = np.nan  # Once prepared, it would look sound.
-        axis, values = preparation.wavenumbers, preparation.apply(values)
+        axis, values = steps.wavenumbers, steps.apply(values)
         for spectrum, flag in zip(spectra, flags, strict=True):
             if flag:
                 print(f"note: {spectrum.name} has no values in the table, because {flag}")
     else:
-        axis = shared_axis(spectra, given["low"], given["high"])
+        axis = shared_axis(spectra, low, high)
         check_count(len(spectra), len(axis))
         values = np.array([np.interp(axis, spectrum.wavenumbers, spectrum.values) for spectrum in spectra])
         if not all(np.array_equal(spectrum.wavenumbers, spectra[0].wavenumbers) for spectrum in spectra):
@@ -96,22 +64,36 @@ def convert(
         raise Exit(2)
 
 
-@_command(_LABELLED)
+@app.command()
 def peaks(
-    data: shared.Data, out: Annotated[Path, Option(help="The folder for the report.")], **given: Any
+    data: shared.Data,
+    out: Annotated[Path, Option(help="The folder for the report.")],
+    labels: shared.Labels = None,
+    merge: shared.Merge = None,
+    transmittance: shared.Transmittance = False,
+    low: shared.Low = None,
+    high: shared.High = None,
+    points: shared.Points = None,
+    median: shared.Median = False,
+    baseline: shared.BaselineKind = None,
+    degree: shared.Degree = None,
+    derivative: shared.Derivative = None,
+    scaling: shared.ScalingKind = None,
 ) -> None:
     """Describe labelled spectra: mean spectra, the PCA biplot, and the peak table with its tests."""
     from ..core.files import write_json
     from ..training.reports.page import write_page
-    from ..training.spectra.peaks import describe
+    from ..training.spectra.reports.peaks import describe
 
-    sections, table = describe(shared.open_samples(given | {"data": data}), shared.chosen_steps(given))
+    preparation = shared.PreparationOptions(low, high, points, median, baseline, degree, derivative, scaling)
+    samples = shared.open_samples(data, labels, merge, transmittance, preparation)
+    sections, table = describe(samples, preparation.overrides)
     write_json(out / "peaks.json", {"format_version": 1, "peaks": table})
     write_page(out / "report.html", "Spectra", [], sections)
     print(out / "report.html")
 
 
-@_command(_TRAINING)
+@app.command()
 def train(
     data: shared.Data,
     out: Annotated[Path, Option(help="The ONNX file to write.")],
@@ -121,23 +103,58 @@ def train(
         Option(
             min=0,
             help="Groups of subjects to hold out in turn, to measure the accuracy that the model states.",
-            show_default="5, but 0 for clara and with --search",
+            show_default=f"{FOLDS}, but 0 for clara and with --search",
         ),
     ] = None,
-    **given: Any,
+    labels: shared.Labels = None,
+    merge: shared.Merge = None,
+    transmittance: shared.Transmittance = False,
+    low: shared.Low = None,
+    high: shared.High = None,
+    points: shared.Points = None,
+    median: shared.Median = False,
+    baseline: shared.BaselineKind = None,
+    degree: shared.Degree = None,
+    derivative: shared.Derivative = None,
+    scaling: shared.ScalingKind = None,
+    cascade: shared.Cascade = SpectraRecipe.cascade,
+    second_stage: shared.SecondStage = None,
+    steps: shared.Steps = SpectraRecipe.steps,
+    image_steps: shared.ImageSteps = SpectraRecipe.image_steps,
+    backbone: shared.Backbone = SpectraRecipe.backbone,
+    search: shared.Search = SpectraRecipe.search,
+    individuals: shared.Individuals = SpectraRecipe.individuals,
+    generations: shared.Generations = SpectraRecipe.generations,
+    checkpoints: options.Checkpoints = None,
+    seed: options.Seed = SpectraRecipe.seed,
+    scheduler: options.Scheduler = None,
 ) -> None:
     """Train a model, which carries its own preparation."""
     from ..core.files import write_whole
-    from ..training.spectra.scoring import KEY_METRICS, with_accuracy
+    from ..training.spectra.evaluation.scoring import KEY_METRICS, with_accuracy
     from ..training.spectra.train import train as train_model
 
-    refuse_overwriting(out, *data, given["labels"])
+    refuse_overwriting(out, *data, labels)
     if folds is None:
-        folds = 0 if kind == SpectraKind.CLARA or given["search"] else 5
+        folds = 0 if kind == SpectraKind.CLARA or search else FOLDS
+    preparation = shared.PreparationOptions(low, high, points, median, baseline, degree, derivative, scaling)
     with showing_progress():
-        samples = shared.open_samples(given | {"data": data})
-        recipe = shared.recipe_for(kind, samples, given)
-        grader = with_accuracy(train_model(samples, recipe), samples, recipe, folds, given["scheduler"])
+        samples = shared.open_samples(data, labels, merge, transmittance, preparation)
+        recipe = SpectraRecipe(
+            kind,
+            seed,
+            preparation.overrides,
+            cascade,
+            steps=steps,
+            image_steps=image_steps,
+            backbone=backbone,
+            search=search,
+            individuals=individuals,
+            generations=generations,
+            checkpoints=checkpoints,
+        )
+        recipe = shared.with_second_stage(recipe, samples, second_stage)
+        grader = with_accuracy(train_model(samples, recipe), samples, recipe, folds, scheduler)
     write_whole(out, grader.content)
     card = grader.card
     print(f"{out}: {recipe.name}, {card.provenance.samples} spectra of {', '.join(card.classes.values())}")
@@ -150,42 +167,77 @@ def train(
         )
 
 
-@_command(_TRAINING)
+@app.command()
 def evaluate(
     data: shared.Data,
     out: Annotated[Path, Option(help="The folder for report.html and metrics.json.")],
     kind: Annotated[list[SpectraKind] | None, Option(help="Repeat it to compare with the first.")] = None,
     model: Annotated[list[Path] | None, Option(help="An existing model to score. May be repeated.")] = None,
     protocol: SpectraProtocol = SpectraProtocol.UNSEEN_SUBJECT,
-    folds: Annotated[int, Option(min=2)] = 5,
-    repeats: Annotated[int, Option(min=1)] = 3,
-    **given: Any,
+    folds: Annotated[int, Option(min=2)] = FOLDS,
+    repeats: Annotated[int, Option(min=1)] = REPEATS,
+    labels: shared.Labels = None,
+    merge: shared.Merge = None,
+    transmittance: shared.Transmittance = False,
+    low: shared.Low = None,
+    high: shared.High = None,
+    points: shared.Points = None,
+    median: shared.Median = False,
+    baseline: shared.BaselineKind = None,
+    degree: shared.Degree = None,
+    derivative: shared.Derivative = None,
+    scaling: shared.ScalingKind = None,
+    cascade: shared.Cascade = SpectraRecipe.cascade,
+    second_stage: shared.SecondStage = None,
+    steps: shared.Steps = SpectraRecipe.steps,
+    image_steps: shared.ImageSteps = SpectraRecipe.image_steps,
+    backbone: shared.Backbone = SpectraRecipe.backbone,
+    search: shared.Search = SpectraRecipe.search,
+    individuals: shared.Individuals = SpectraRecipe.individuals,
+    generations: shared.Generations = SpectraRecipe.generations,
+    checkpoints: options.Checkpoints = None,
+    seed: options.Seed = SpectraRecipe.seed,
+    scheduler: options.Scheduler = None,
 ) -> None:
     """Cross-validate, and write a report."""
     from ..spectra.grader import Grader
-    from ..training.spectra.evaluate import Plan, cross_validate, score_model
-    from ..training.spectra.report import write_report
-    from ..training.spectra.scoring import KEY_METRICS
+    from ..training.spectra.evaluation.cross_validation import ValidationPlan, cross_validate, score_model
+    from ..training.spectra.evaluation.scoring import KEY_METRICS
+    from ..training.spectra.reports.evaluation import write_report
 
     if bool(kind) == bool(model):
         raise InputError("expected either --kind or --model")
     out.mkdir(parents=True, exist_ok=True)
-    plan, results = Plan(protocol, folds, repeats, given["seed"]), {}
+    plan, results = ValidationPlan(protocol, folds, repeats, seed), {}
     header = (
         {"protocol": protocol, "leak": plan.leak} if kind else {"protocol": "existing model", "leak": None}
     )
+    preparation = shared.PreparationOptions(low, high, points, median, baseline, degree, derivative, scaling)
     with showing_progress():
         graders = {str(path): Grader.load(path) for path in model or ()}
         known = sorted({name for grader in graders.values() for name in grader.card.classes.values()})
-        samples = shared.open_samples(given | {"data": data}, known)
-        for recipe in (shared.recipe_for(each, samples, given) for each in kind or ()):
-            results[recipe.name] = cross_validate(samples, recipe, plan, given["scheduler"])
+        samples = shared.open_samples(data, labels, merge, transmittance, preparation, known)
+        for each in kind or ():
+            recipe = SpectraRecipe(
+                each,
+                seed,
+                preparation.overrides,
+                cascade,
+                steps=steps,
+                image_steps=image_steps,
+                backbone=backbone,
+                search=search,
+                individuals=individuals,
+                generations=generations,
+                checkpoints=checkpoints,
+            )
+            recipe = shared.with_second_stage(recipe, samples, second_stage)
+            results[recipe.name] = cross_validate(samples, recipe, plan, scheduler)
         for name, grader in graders.items():
             results[name], leak = score_model(samples, grader)
             header["leak"] = header["leak"] or leak
-    for name, figures in write_report(out, samples, results, header, shared.chosen_steps(given))[
-        "kinds"
-    ].items():
+    report = write_report(out, samples, results, header, preparation.overrides)
+    for name, figures in report["kinds"].items():
         for view in ("per_spectrum", "per_subject"):
             print_metrics(f"{name}, {view.replace('_', ' ')}", figures[view]["figures"], KEY_METRICS[:4])
     if header["leak"]:
@@ -220,7 +272,7 @@ def predict(
         verdict = f"{grade.grade} ({shares})" if grade.grade else f"no grade, because {grade.reason}"
         print(grade.model_dump_json() if as_json else f"{grade.name}: {verdict}")
     if explain:
-        from ..training.spectra.pictures import activation_chart
+        from ..training.spectra.reports.charts import activation_chart
 
         for row, activation in assessment.activations.items():
             name, axis = grades[row].name, grader.card.preparation.wavenumbers
@@ -232,27 +284,63 @@ def predict(
         raise Exit(2)
 
 
-@_command(_TRAINING)
+@app.command()
 def dispute(
     data: shared.Data,
     disputed: Annotated[list[Path], Option(help="A file or folder of disputed samples. May be repeated.")],
     out: Annotated[Path, Option(help="The folder for ensemble.png and ensemble.json.")],
     kind: SpectraKind = SpectraKind.FNN4,
     members: Annotated[int, Option(min=2)] = 50,
-    **given: Any,
+    labels: shared.Labels = None,
+    merge: shared.Merge = None,
+    transmittance: shared.Transmittance = False,
+    low: shared.Low = None,
+    high: shared.High = None,
+    points: shared.Points = None,
+    median: shared.Median = False,
+    baseline: shared.BaselineKind = None,
+    degree: shared.Degree = None,
+    derivative: shared.Derivative = None,
+    scaling: shared.ScalingKind = None,
+    cascade: shared.Cascade = SpectraRecipe.cascade,
+    second_stage: shared.SecondStage = None,
+    steps: shared.Steps = SpectraRecipe.steps,
+    image_steps: shared.ImageSteps = SpectraRecipe.image_steps,
+    backbone: shared.Backbone = SpectraRecipe.backbone,
+    search: shared.Search = SpectraRecipe.search,
+    individuals: shared.Individuals = SpectraRecipe.individuals,
+    generations: shared.Generations = SpectraRecipe.generations,
+    checkpoints: options.Checkpoints = None,
+    seed: options.Seed = SpectraRecipe.seed,
+    scheduler: options.Scheduler = None,
 ) -> None:
     """Train an ensemble on the undisputed samples, and picture its median and range for the disputed ones."""
     from ..core.files import write_json, write_whole
-    from ..training.spectra.pictures import ensemble_chart, ensemble_opinions, involved_subjects
+    from ..training.spectra.evaluation.ensemble import ensemble_probabilities, involved_subjects
+    from ..training.spectra.reports.charts import ensemble_chart
 
-    spectra, failed = shared.read_all(disputed, given["transmittance"])
+    spectra, failed = shared.read_all(disputed, transmittance)
     if failed:
         raise Exit(2)
+    preparation = shared.PreparationOptions(low, high, points, median, baseline, degree, derivative, scaling)
     with showing_progress():
-        samples = shared.open_samples(given | {"data": data})
-        recipe = shared.recipe_for(kind, samples, given)
+        samples = shared.open_samples(data, labels, merge, transmittance, preparation)
+        recipe = SpectraRecipe(
+            kind,
+            seed,
+            preparation.overrides,
+            cascade,
+            steps=steps,
+            image_steps=image_steps,
+            backbone=backbone,
+            search=search,
+            individuals=individuals,
+            generations=generations,
+            checkpoints=checkpoints,
+        )
+        recipe = shared.with_second_stage(recipe, samples, second_stage)
         left_out = involved_subjects(samples, spectra)
-        opinions = ensemble_opinions(samples, recipe, spectra, left_out, members, given["scheduler"])
+        opinions = ensemble_probabilities(samples, recipe, spectra, left_out, members, scheduler)
     print(
         f"Left out of training, as the disputed samples' subjects: {', '.join(left_out) or 'none were recognised'}"
     )

@@ -1,19 +1,20 @@
 """Options that the spectra commands share."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
-from ..core.choices import Baseline, Scaling, SpectraKind
+from ..core.choices import Baseline, Scaling
 from ..core.errors import InputError, validated
+from ..training.spectra.recipe import SpectraRecipe
 from .options import TRAINING
 
 if TYPE_CHECKING:
     from ..spectra.preparation import Preparation
     from ..spectra.spectrum import Spectrum
-    from ..training.spectra.recipe import SpectraRecipe
     from ..training.spectra.samples import Samples
 
 PREPARATION = "Preparation (by default, that of the kind's paper)"
@@ -67,29 +68,43 @@ Individuals = Annotated[int, Option(min=2, rich_help_panel=TRAINING)]
 Generations = Annotated[int, Option(min=1, rich_help_panel=TRAINING)]
 
 
-def chosen_steps(given: dict[str, Any]) -> dict[str, Any]:
-    kinds = {"baseline": Baseline, "degree": int, "derivative": int, "scaling": Scaling}
-    return {name: kind(given[name]) for name, kind in kinds.items() if given.get(name) is not None}
+@dataclass(frozen=True)
+class PreparationOptions:
+    """None where the user chose nothing."""
 
+    low: float | None
+    high: float | None
+    points: int | None
+    median: bool
+    baseline: Baseline | None
+    degree: int | None
+    derivative: int | None
+    scaling: Scaling | None
 
-def frame_for(spectra: list["Spectrum"], given: dict[str, Any]) -> "Preparation":
-    """The axis that all the spectra cover."""
-    from ..spectra.preparation import Preparation, shared_axis
+    @property
+    def overrides(self) -> dict[str, Any]:
+        """The fields of `Preparation` after resampling that the user chose, by name."""
+        names = ("baseline", "degree", "derivative", "scaling")
+        return {name: value for name in names if (value := getattr(self, name)) is not None}
 
-    axis = shared_axis(spectra, given["low"], given["high"])
-    points = len(axis) if given["points"] is None else given["points"]
-    fields = {"low": axis[0], "high": axis[-1], "points": points, "median": given["median"]}
-    validated(Preparation, fields | chosen_steps(given))
-    return Preparation(**fields)
+    def resampling(self, spectra: list["Spectrum"]) -> "Preparation":
+        """Return the preparation that only puts `spectra` on the axis that they all cover."""
+        from ..spectra.preparation import Preparation, shared_axis
+
+        axis = shared_axis(spectra, self.low, self.high)
+        points = len(axis) if self.points is None else self.points
+        fields = {"low": axis[0], "high": axis[-1], "points": points, "median": self.median}
+        validated(Preparation, fields | self.overrides)
+        return Preparation(**fields)
 
 
 def read_all(files: list[Path], transmittance: bool) -> tuple[list["Spectrum"], bool]:
-    """The spectra, and whether a file was bad. It is reported, and does not lose the others."""
+    """Return the spectra, and whether a file was bad. A bad file is reported, and does not lose the others."""
     from ..core.progress import showing_progress, tracked
-    from ..spectra.formats.files import entries
+    from ..spectra.formats.files import find_files
     from .output import report_error
 
-    spectra, failed, found = [], False, entries(files)
+    spectra, failed, found = [], False, find_files(files)
     with showing_progress():
         for entry in tracked(found, "Reading", len(found)):
             try:
@@ -100,42 +115,37 @@ def read_all(files: list[Path], transmittance: bool) -> tuple[list["Spectrum"], 
     return spectra, failed
 
 
-def open_samples(given: dict[str, Any], known: Sequence[str] = ()) -> "Samples":
+def open_samples(
+    data: list[Path],
+    labels: Path | None,
+    merge: list[str] | None,
+    transmittance: bool,
+    preparation: PreparationOptions,
+    known: Sequence[str] = (),
+) -> "Samples":
+    """Return the labelled spectra on one axis, and print what is left out. `known` are a model's classes."""
     from collections import Counter
 
     from ..training.spectra.samples import Samples, read_labelled
 
-    spectra, unlisted = read_labelled(
-        list(map(Path, given["data"])),
-        given["labels"] and Path(given["labels"]),
-        merged=[_names(group) for group in given["merge"] or ()],
-        transmittance=given["transmittance"],
-    )
+    merged = [_names(group) for group in merge or ()]
+    spectra, unlisted = read_labelled(data, labels, merged=merged, transmittance=transmittance)
     if unlisted:
         print(
             f"note: {len(unlisted)} file(s) are not in the label sheet and are left out, such as {min(unlisted)}"
         )
-    samples = Samples.of(spectra, frame_for(spectra, given), known)
+    samples = Samples.of(spectra, preparation.resampling(spectra), known)
     for flag, count in Counter(filter(None, samples.resampled.flags)).items():
         print(f"note: {count} of {len(samples.labels)} left out of training, each because {flag}")
     return samples
 
 
-def recipe_for(kind: SpectraKind, samples: "Samples", given: dict[str, Any]) -> "SpectraRecipe":
-    from ..training.spectra.recipe import SpectraRecipe
-
-    second_stage = tuple({samples.label_of(name) for name in _names(given["second_stage"] or "")})
-    if len(second_stage) == 1:
-        raise InputError(f"--second-stage is {given['second_stage']!r}; expected two classes or more")
-    same = ("seed", "steps", "image_steps", "backbone", "search", "individuals", "generations")
-    return SpectraRecipe(
-        kind,
-        steps_given=chosen_steps(given),
-        cascade=given["cascade"] or bool(second_stage),
-        second_stage=second_stage,
-        checkpoints=given["checkpoints"] and Path(given["checkpoints"]),
-        **{name: given[name] for name in same},
-    )
+def with_second_stage(recipe: SpectraRecipe, samples: "Samples", names: str | None) -> SpectraRecipe:
+    """Return `recipe` as a cascade whose second stage parts the classes in `names`, if there are any."""
+    labels = tuple({samples.label_of(name) for name in _names(names or "")})
+    if len(labels) == 1:
+        raise InputError(f"--second-stage is {names!r}; expected two classes or more")
+    return replace(recipe, cascade=True, second_stage=labels) if labels else recipe
 
 
 def _names(text: str) -> list[str]:

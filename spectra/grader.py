@@ -18,7 +18,7 @@ from .card import ACTIVATION, FORMAT_VERSION, IMAGE, SpectraCard
 from .spectrum import Spectrum
 from .wavelet import network_input
 
-UNFAMILIAR = "it is unlike the training data"
+NOVEL = "it is unlike the training data"
 
 
 class Grade(BaseModel):
@@ -44,6 +44,7 @@ class Assessment(NamedTuple):
 
     @property
     def shown(self) -> np.ndarray:
+        """The (spectra,) labels, with UNDECIDED where there is a reason to give no grade."""
         return np.where([bool(reason) for reason in self.reasons], np.uint8(UNDECIDED), self.plain)
 
 
@@ -57,21 +58,25 @@ class Grader:
         self._session = open_session(content, threads=threads)
         # Compiles the kernels, and shows that the graph fits its metadata.
         centre = np.array(self.card.novelty.centres[:1], np.float32)
-        distances(centre, self.card.novelty)
+        novelty_distances(centre, self.card.novelty)
         if (found := self._run(centre)[0].shape) != (1, len(self.labels)):
             raise InputError(f"its graph gives {found[1:]} classes; its metadata lists {len(self.labels)}")
 
     @classmethod
     def load(cls, path: Path, *, threads: int | None = None) -> Self:
+        """Return the model in an ONNX file, named after the file's stem."""
         with reading(path, "ONNX model"):
             return cls(read_limited(path, MAX_MODEL_BYTES), path.stem, threads=threads)
 
     def assess(self, spectra: Sequence[Spectrum]) -> Assessment:
+        """Return the (spectra, classes) probabilities and labels, and the reasons to withhold a grade."""
         card, preparation = self.card, self.card.preparation
         spectra, (resampled, flags) = preparation.resample(spectra)
         values = preparation.apply(resampled)
-        outlines = values if preparation.outline == preparation else preparation.outline.apply(resampled)
-        familiar = distances(outlines, card.novelty) <= card.novelty.limit
+        shapes = (
+            values if preparation.for_novelty == preparation else preparation.for_novelty.apply(resampled)
+        )
+        within_limit = novelty_distances(shapes, card.novelty) <= card.novelty.limit
         probabilities, maps = np.full((len(values), len(self.labels)), np.nan), {}
         known = np.flatnonzero(np.isfinite(values).all(axis=1))
         size = 1 if card.wavelet else 1024
@@ -81,17 +86,20 @@ class Grader:
             maps |= {int(rows[0]): planes[0] for planes in more}
         plain = decide(probabilities, self.labels, card.second_stage)
         reasons = [
-            flag or (None if alike and label != UNDECIDED else UNFAMILIAR)
-            for flag, alike, label in zip(flags, familiar, plain, strict=True)
+            flag or (None if typical and label != UNDECIDED else NOVEL)
+            for flag, typical, label in zip(flags, within_limit, plain, strict=True)
         ]
         activations = {
-            row: project(planes, sorted(card.second_stage).index(int(plain[row])), preparation.points)
+            row: activation_profile(
+                planes, sorted(card.second_stage).index(int(plain[row])), preparation.points
+            )
             for row, planes in maps.items()
             if plain[row] in card.second_stage and not reasons[row]
         }
         return Assessment(spectra, values, probabilities, plain, reasons, activations)
 
     def grades(self, assessment: Assessment, *, explain: bool = False) -> list[Grade]:
+        """Return one grade per row of `assessment`. With `explain`, CLARA's carry their class activation."""
         names = [self.card.classes[label] for label in self.labels]
         return [
             Grade(
@@ -115,20 +123,27 @@ class Grader:
         return self._session.run([OUTPUT, ACTIVATION], {SPECTRUM: values, IMAGE: image})
 
 
-def distances(outlines: np.ndarray, rule: NoveltyRule) -> np.ndarray:
-    return novelty.distances(np.ascontiguousarray(outlines.T[None]), rule)[0]
+def novelty_distances(shapes: np.ndarray, rule: NoveltyRule) -> np.ndarray:
+    """Return the (spectra,) distances of (spectra, points) from the training data, on the scale of `rule.limit`."""
+    return novelty.distances(np.ascontiguousarray(shapes.T[None]), rule)[0]
 
 
 def decide(probabilities: np.ndarray, labels: np.ndarray, second_stage: Sequence[int]) -> np.ndarray:
-    """The likeliest label. In a cascade the first stage chooses before the second does, as in the paper."""
+    """Return the (spectra,) likeliest labels of (spectra, classes) probabilities; UNDECIDED for a row with NaN.
+
+    In a cascade the first stage chooses before the second does, as in the paper.
+    """
     pooled = np.isin(labels, second_stage)
     first = np.where(pooled, probabilities[:, pooled].sum(axis=1, keepdims=True), probabilities)
     chosen = np.where(first == first.max(axis=1, keepdims=True), probabilities, -1).argmax(axis=1)
     return np.where(np.isfinite(probabilities).all(axis=1), labels[chosen], np.uint8(UNDECIDED))
 
 
-def project(planes: np.ndarray, channel: int, points: int) -> np.ndarray:
-    """A class activation map (classes, rows, columns) along the spectrum: its columns are wavenumbers."""
-    columns = (planes[channel] - planes.mean(axis=0)).mean(axis=0)
+def activation_profile(planes: np.ndarray, target: int, points: int) -> np.ndarray:
+    """Return one class's (points,) activation along the spectrum, from 0 to 1.
+
+    `planes` are (classes, rows, columns) class activation maps, whose columns are wavenumbers.
+    """
+    columns = (planes[target] - planes.mean(axis=0)).mean(axis=0)
     along = np.interp((np.arange(points) + 0.5) / points * len(columns) - 0.5, range(len(columns)), columns)
     return np.maximum(along, 0) / max(along.max(), 1e-12)

@@ -25,7 +25,7 @@ class Resampled(NamedTuple):
 
 
 class Preparation(BaseModel):
-    """In the order of the fields."""
+    """The steps from a measured spectrum to a model's input, in the order of the fields. The range is in cm⁻¹."""
 
     model_config = ConfigDict(frozen=True)
 
@@ -46,19 +46,24 @@ class Preparation(BaseModel):
 
     @property
     def wavenumbers(self) -> np.ndarray:
+        """The (points,) evenly spaced axis, in cm⁻¹."""
         return np.linspace(self.low, self.high, self.points)
 
     @property
     def step(self) -> float:
+        """The distance between two points, in cm⁻¹."""
         return (self.high - self.low) / (self.points - 1)
 
     def resample(self, spectra: Sequence[Spectrum]) -> tuple[list[Spectrum], Resampled]:
-        """The spectra that the rows stand for, which are fewer if replicates were joined, and the rows."""
+        """Return the spectrum that each row stands for, and the (rows, points) values with their flags.
+
+        There are fewer rows than spectra if replicates are joined.
+        """
         result = resample(spectra, self.wavenumbers)
         return median_of_replicates(spectra, result) if self.median else (list(spectra), result)
 
     def apply(self, values: np.ndarray) -> np.ndarray:
-        """Baseline, derivative and scaling of resampled (spectra, points), in float32. NaN rows stay NaN."""
+        """Return resampled (spectra, points) after baseline, derivative and scaling, in float32. NaN rows stay NaN."""
         result, known = np.full(values.shape, np.nan, np.float32), ~np.isnan(values[:, 0])
         if known.any():
             values = values[known]
@@ -72,13 +77,13 @@ class Preparation(BaseModel):
         return result
 
     @property
-    def outline(self) -> Self:
-        """Gives the shape by which a spectrum is like the training data. A derivative would be mostly noise."""
+    def for_novelty(self) -> Self:
+        """The preparation under which novelty is measured: z-scored, with no derivative, which is mostly noise."""
         return self.model_copy(update={"derivative": 0, "scaling": Scaling.Z_SCORE})
 
 
 def shared_axis(spectra: Sequence[Spectrum], low: float | None, high: float | None) -> np.ndarray:
-    """The first spectrum's wavenumbers, within the wanted range and that of every spectrum."""
+    """Return the first spectrum's (points,) wavenumbers in cm⁻¹, within `low` to `high` and every spectrum's range."""
     if low is not None and high is not None and low >= high:
         raise InputError(f"--low is {low:g}, and --high {high:g}; expected --low to be the smaller")
     last, first = max(spectra, key=lambda s: s.wavenumbers[0]), min(spectra, key=lambda s: s.wavenumbers[-1])
@@ -95,6 +100,7 @@ def shared_axis(spectra: Sequence[Spectrum], low: float | None, high: float | No
 
 
 def resample(spectra: Sequence[Spectrum], wavenumbers: np.ndarray) -> Resampled:
+    """Return the (spectra, points) values, interpolated linearly at `wavenumbers` in cm⁻¹, and each one's flag."""
     check_count(len(spectra), len(wavenumbers))
     values, flags = np.full((len(spectra), len(wavenumbers)), np.nan), []
     low, high, step = wavenumbers[0], wavenumbers[-1], float(np.median(np.diff(wavenumbers)))
@@ -114,6 +120,7 @@ def resample(spectra: Sequence[Spectrum], wavenumbers: np.ndarray) -> Resampled:
 
 
 def flag_of(values: np.ndarray) -> str | None:
+    """Return why a spectrum's (points,) values may not be graded, or None if they are sound."""
     known = values[~np.isnan(values)]
     if not known.size or known.min() == known.max():
         return EMPTY
@@ -125,7 +132,7 @@ def flag_of(values: np.ndarray) -> str | None:
 
 
 def replicates(spectra: Sequence[Spectrum]) -> list[list[int]]:
-    """The places of each sample's scans."""
+    """Return, for each sample, the indices of its scans in `spectra`."""
     samples = defaultdict(list)
     for number, spectrum in enumerate(spectra):
         samples[spectrum.sample or number, spectrum.label, spectrum.subject].append(number)
@@ -133,7 +140,10 @@ def replicates(spectra: Sequence[Spectrum]) -> list[list[int]]:
 
 
 def median_of_replicates(spectra: Sequence[Spectrum], scans: Resampled) -> tuple[list[Spectrum], Resampled]:
-    """A flagged scan is left out, unless all of its sample's are."""
+    """Return one spectrum per sample, and the (samples, points) medians of their scans.
+
+    A flagged scan is left out, unless all of its sample's are.
+    """
     kept = [[n for n in numbers if not scans.flags[n]] or numbers[:1] for numbers in replicates(spectra)]
     joined = Resampled(
         np.array([np.median(scans.values[numbers], axis=0) for numbers in kept]),
@@ -145,7 +155,7 @@ def median_of_replicates(spectra: Sequence[Spectrum], scans: Resampled) -> tuple
 
 
 def rubber_band(values: np.ndarray) -> np.ndarray:
-    """The lower side of each spectrum's convex hull."""
+    """Return the (spectra, points) baselines: the lower side of each spectrum's convex hull."""
     from pybaselines import Baseline as Fitter
     from scipy.spatial import QhullError
 
@@ -159,7 +169,10 @@ def rubber_band(values: np.ndarray) -> np.ndarray:
 
 
 def polynomial_baseline(values: np.ndarray, degree: int) -> np.ndarray:
-    """Lieber's modified polynomial: fit, cut the peaks off at the fit, and fit again. All rows at once."""
+    """Return the (spectra, points) baselines by Lieber's modified polynomial: fit, clip to the fit, and fit again.
+
+    It equals pybaselines' `modpoly`, which takes one spectrum at a time and 7 to 18 times as long.
+    """
     basis = np.linalg.qr(np.polynomial.legendre.legvander(np.linspace(-1, 1, values.shape[1]), degree))[0]
     baselines = values.copy()
     for start in range(0, len(values), 32):  # Few enough to stay in the cache.
@@ -170,7 +183,7 @@ def polynomial_baseline(values: np.ndarray, degree: int) -> np.ndarray:
 
 
 def derivative(values: np.ndarray, order: int, step: float) -> np.ndarray:
-    """Savitzky–Golay, per cm⁻¹."""
+    """Return the (spectra, points) Savitzky–Golay derivative, per cm⁻¹ to the power `order`. `step` is in cm⁻¹."""
     from scipy.signal import savgol_filter
 
     window = min(max(round(_SMOOTHING_CM / step), 7), values.shape[1] - 1) | 1
@@ -178,7 +191,10 @@ def derivative(values: np.ndarray, order: int, step: float) -> np.ndarray:
 
 
 def scaled(values: np.ndarray, scaling: Scaling) -> np.ndarray:
-    """Within each spectrum. The z-score divides by the population's deviation, and SNV by the sample's."""
+    """Return (spectra, points), each scaled on its own.
+
+    The z-score divides by the population's standard deviation, and SNV by the sample's.
+    """
     if scaling == Scaling.NONE:
         return values
     if scaling == Scaling.MIN_MAX:

@@ -27,7 +27,7 @@ class Spectrum:
     converted: bool = False  # From transmittance.
 
     def as_absorbance(self) -> Self:
-        """From transmittance, as a fraction or in percent."""
+        """Return the spectrum as absorbance, from transmittance as a fraction or in percent."""
         if self.converted:
             return self
         full = 100 if np.fmax.reduce(self.values) > _PERCENT_FROM else 1
@@ -35,8 +35,8 @@ class Spectrum:
             return replace(self, values=-np.log10(np.maximum(self.values, 0) / full), converted=True)
 
 
-def spectra_on(wavenumbers: np.ndarray, rows: np.ndarray) -> list[Spectrum]:
-    """One spectrum per row of values, on an axis that may run either way.
+def spectra_from_rows(wavenumbers: np.ndarray, rows: np.ndarray) -> list[Spectrum]:
+    """Return one spectrum per row of (spectra, points), on `wavenumbers` in cm⁻¹ that may run either way.
 
     Where the windows of a stitched scan meet, a wavenumber comes twice, and gets the mean.
     """
@@ -57,11 +57,13 @@ def spectra_on(wavenumbers: np.ndarray, rows: np.ndarray) -> list[Spectrum]:
 
 
 def check_count(spectra: int, points: int) -> None:
+    """Raise InputError if that many spectra of that many points exceed the limits."""
     if spectra > MAX_SPECTRA or spectra * points > MAX_VALUES:
         raise InputError(f"holds over {MAX_SPECTRA:,} spectra or {MAX_VALUES:,} values; split it")
 
 
 def is_axis(values: np.ndarray) -> bool:
+    """Return whether (points,) values could be wavenumbers: enough, finite, and steadily rising or falling."""
     if len(values) < MIN_POINTS or not np.isfinite(values).all():
         return False
     rises, falls = np.count_nonzero(values[1:] > values[:-1]), np.count_nonzero(values[1:] < values[:-1])

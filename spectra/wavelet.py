@@ -29,7 +29,7 @@ Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 
 
 class Wavelet(BaseModel):
-    """Frequencies are in cycles per point."""
+    """The scales of the transform for spectra of one length. Frequencies are in cycles per point."""
 
     model_config = ConfigDict(frozen=True)
 
@@ -57,7 +57,7 @@ class Wavelet(BaseModel):
         return np.stack([daughters, daughters * angles], axis=1).astype(np.float32)
 
     def synchrosqueezed(self, values: np.ndarray) -> np.ndarray:
-        """The magnitude, (scales, points), with the highest frequency first."""
+        """Return the (scales, points) magnitude of a (points,) spectrum's transform, highest frequency first."""
         half = self._filters.shape[2]
         before = (2 * half - 1 - self.points) // 2
         padded = np.pad(values.astype(np.float32), (before, 2 * half - 2 - self.points - before), "reflect")
@@ -82,26 +82,29 @@ class Wavelet(BaseModel):
         return squeezed
 
     def image(self, values: np.ndarray) -> np.ndarray:
-        """(224, 224, 3) RGB."""
-        return coloured(self.synchrosqueezed(values))
+        """Return the (224, 224, 3) uint8 RGB picture of a (points,) spectrum's transform."""
+        return jet_image(self.synchrosqueezed(values))
 
 
 def morse(angles: np.ndarray) -> np.ndarray:
-    """The generalised Morse wavelet in the frequency domain, with a peak of 2."""
+    """Return the generalised Morse wavelet's gain, 2 at its peak, at each of `angles` in radians per point."""
     peak = (_BETA / _GAMMA) ** (1 / _GAMMA)
     with np.errstate(divide="ignore"):
         return 2 * np.exp(_BETA * np.log(angles / peak) + peak**_GAMMA - angles**_GAMMA)
 
 
-def coloured(magnitudes: np.ndarray) -> np.ndarray:
-    """In the JET colours. The root keeps the sharp peaks visible beside the broad background."""
+def jet_image(magnitudes: np.ndarray) -> np.ndarray:
+    """Return (scales, points) magnitudes as a (224, 224, 3) uint8 RGB picture in the JET colours.
+
+    The square root keeps the sharp peaks visible beside the broad background.
+    """
     small = np.sqrt(cv2.resize(magnitudes, (SIDE, SIDE), interpolation=cv2.INTER_AREA))
     levels = (small * (255 / max(float(small.max()), 1e-20))).astype(np.uint8)
     return cv2.applyColorMap(levels, cv2.COLORMAP_JET)[..., ::-1]
 
 
 def network_input(image: np.ndarray) -> np.ndarray:
-    """(3, 224, 224), z-scored."""
+    """Return a (224, 224, 3) picture as (3, 224, 224) float32, z-scored as a whole."""
     planes = np.ascontiguousarray(image.transpose(2, 0, 1), np.float32)
     return (planes - planes.mean()) / max(planes.std(), np.float32(1e-6))
 

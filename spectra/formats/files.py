@@ -12,20 +12,21 @@ import numpy as np
 from ...camera.formats.arrays import File, Upload, read_npy
 from ...core.errors import InputError, reading
 from ...core.files import read_limited, visible_files
-from ..spectrum import MAX_VALUES, Spectrum, spectra_on
+from ..spectrum import MAX_VALUES, Spectrum, spectra_from_rows
 from .instruments import reader_for
-from .label_sheet import LABEL_SHEET, Fields, listed_files, sheet_of
+from .label_sheet import LABEL_SHEET, Fields, find_sheet, listed_files
 from .tables import field_of, read_table
 
 MAX_BYTES = 512 * 2**20
 
 
-class Entry(NamedTuple):
+class SpectraFile(NamedTuple):
     file: Path
     fields: Fields | None  # From a label sheet; None if it is not listed in one.
     place: str = ""  # Goes before its names, where files come from several folders.
 
     def read(self, *, transmittance: bool) -> list[Spectrum]:
+        """Return the file's spectra, with the label sheet's fields in place of their own."""
         return [
             replace(
                 s,
@@ -36,11 +37,11 @@ class Entry(NamedTuple):
         ]
 
 
-def entries(paths: Sequence[Path], sheet: Path | None = None) -> list[Entry]:
-    """The files that these files, folders and label sheets stand for. `sheet` replaces a folder's own."""
+def find_files(paths: Sequence[Path], sheet: Path | None = None) -> list[SpectraFile]:
+    """Return the files that these files, folders and label sheets stand for. `sheet` replaces a folder's own."""
     found: dict[Path, Fields | None] = {}
     for path in paths:
-        own = (sheet if path.is_dir() else None) or (sheet_of(path) if path.exists() else None)
+        own = (sheet if path.is_dir() else None) or (find_sheet(path) if path.exists() else None)
         if own:
             found |= listed_files(own, path if path.is_dir() else path.parent)
         if path.is_dir():
@@ -53,11 +54,14 @@ def entries(paths: Sequence[Path], sheet: Path | None = None) -> list[Entry]:
         elif not own:
             found.setdefault(path)
     apart = len({file.parent for file in found}) > 1
-    return [Entry(file, fields, f"{file.parent.as_posix()}/" * apart) for file, fields in found.items()]
+    return [SpectraFile(file, fields, f"{file.parent.as_posix()}/" * apart) for file, fields in found.items()]
 
 
 def read_spectra(file: File, *, transmittance: bool = False) -> list[Spectrum]:
-    """`transmittance` is for tables that do not say so themselves. Unnamed spectra take the file's name."""
+    """Return a file's spectra, on rising wavenumbers in cm⁻¹. Unnamed ones take the file's name.
+
+    `transmittance` is for tables that hold it and do not say so.
+    """
     with reading(file, "file of spectra"):
         content = file.content if isinstance(file, Upload) else read_limited(file, MAX_BYTES)
         if instrument := reader_for(content):
@@ -86,7 +90,7 @@ def _read_npz(content: bytes) -> list[Spectrum]:
         if axis is None or "x" not in members:
             raise InputError(f"holds {', '.join(members) or 'nothing':.200}; expected X and wavenumber")
         arrays = (read_npy(Upload(archive.read(name)), MAX_VALUES) for name in (axis, members["x"]))
-        spectra = spectra_on(*arrays)
+        spectra = spectra_from_rows(*arrays)
         for key, name in members.items():
             if field := field_of(key):
                 texts = read_npy(Upload(archive.read(name)), kinds="USbuif")

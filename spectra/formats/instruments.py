@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from ...core.errors import InputError, require_extra
-from ..spectrum import MAX_VALUES, Spectrum, spectra_on
+from ..spectrum import MAX_VALUES, Spectrum, spectra_from_rows
 
 # The first that the file has counts. The others are raw beams, interferograms and phases.
 _OPUS_BLOCKS = ("a", "atr", "t", "ra", "r", "logr", "km", "pas", "e")
@@ -24,7 +24,7 @@ logging.getLogger("spc_io").setLevel(logging.ERROR)  # It logs files without a d
 
 
 def reader_for(content: bytes) -> Callable[[bytes], list[Spectrum]] | None:
-    """By content: OPUS files end in a running number."""
+    """Return the reader of this instrument format, or None. It goes by content: OPUS files end in a number."""
     if content.startswith(b"\n\n\xfe\xfe"):
         return _read_opus
     if content.startswith(b"WDF1"):
@@ -63,7 +63,7 @@ def _read_opus(content: bytes) -> list[Spectrum]:
     block = getattr(opus, key)
     if block.dxu not in ("WN", "MI"):
         raise _wrong_axis(block.dxu)
-    return _converted(spectra_on(block.x if block.dxu == "WN" else 1e4 / block.x, block.y), key == "t")
+    return _converted(spectra_from_rows(block.x if block.dxu == "WN" else 1e4 / block.x, block.y), key == "t")
 
 
 def _read_spc(content: bytes) -> list[Spectrum]:
@@ -77,7 +77,7 @@ def _read_spc(content: bytes) -> list[Spectrum]:
         names = {"XMUNITS": "mass units", "XNMETR": "nm", "XARB": "arbitrary units"}
         raise _wrong_axis(names.get(spc.xtype, spc.xtype))
     axes = (1e4 / part.xarray if spc.xtype == "XUMETR" else part.xarray for part in spc)
-    spectra = [spectra_on(axis, part.yarray)[0] for axis, part in zip(axes, spc, strict=True)]
+    spectra = [spectra_from_rows(axis, part.yarray)[0] for axis, part in zip(axes, spc, strict=True)]
     return _converted(spectra, spc.ytype == "YTRANS")
 
 
@@ -100,7 +100,7 @@ def _read_wdf(content: bytes) -> list[Spectrum]:
         axis = 1e7 / wdf.laser_length - 1e7 / axis
     elif unit != "1/cm":
         raise _wrong_axis(unit or "arbitrary units")
-    return spectra_on(axis, wdf.spectra)[: wdf.count]
+    return spectra_from_rows(axis, wdf.spectra)[: wdf.count]
 
 
 def _read_jcamp(content: bytes) -> list[Spectrum]:
@@ -127,5 +127,5 @@ def _jcamp_block(block: dict[str, Any]) -> list[Spectrum]:
     unit = str(block.get("xunits", "no unit")).upper()
     if not re.search(r"1/CM|CM\^?-1|RAMAN|WAVENUMBER|MICROMET", unit):
         raise _wrong_axis(unit)
-    spectra = spectra_on(1e4 / block["x"] if "MICROMET" in unit else block["x"], block["y"])
+    spectra = spectra_from_rows(1e4 / block["x"] if "MICROMET" in unit else block["x"], block["y"])
     return _converted(spectra, "TRANSMI" in str(block.get("yunits")).upper())

@@ -19,8 +19,8 @@ LABEL_SHEET = "labels.csv"
 _COLUMNS = {alias: "file" if field == "name" else field for alias, field in FIELDS.items()}
 
 
-def sheet_of(path: Path) -> Path | None:
-    """A folder's label sheet, or the file itself if it is one."""
+def find_sheet(path: Path) -> Path | None:
+    """Return a folder's label sheet, the file itself if it is one, or None."""
     if path.is_dir():
         return next((file for file in visible_files(path) if file.name.lower() == LABEL_SHEET), None)
     with reading(path, "table"):
@@ -34,17 +34,17 @@ def sheet_of(path: Path) -> Path | None:
 
 
 def listed_files(sheet: Path, folder: Path) -> dict[Path, Fields]:
-    """A row names a file, or all files with one stem."""
+    """Return the label, subject and sample of each listed file. A row names a file, or all with one stem."""
     named = defaultdict(list)
     for file in visible_files(folder, "**/*"):
         relative = file.relative_to(folder)
         for name in {relative.as_posix(), relative.with_suffix("").as_posix()}:
             named[name.casefold()] += [file] * (not file.samefile(sheet))
-    return listed(sheet, named, folder)
+    return match_rows(sheet, named, folder)
 
 
-def listed(sheet: Path, named: Mapping[str, Sequence[T]], where: Path) -> dict[T, Fields]:
-    """The fields that the sheet gives each thing. `named` is keyed in lower case."""
+def match_rows(sheet: Path, named: Mapping[str, Sequence[T]], where: Path) -> dict[T, Fields]:
+    """Return the fields that the sheet gives each file or spectrum in `named`, which is keyed in lower case."""
     result, lines = {}, {}
     with reading(sheet, "label sheet"):
         for line, cells in read_records(sheet, ["file", "label"], aliases=_COLUMNS):

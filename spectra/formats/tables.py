@@ -11,7 +11,7 @@ import numpy as np
 
 from ...core.errors import InputError
 from ...core.tables import Row, as_text_cell, column_key, from_text_cell, split_rows, to_number
-from ..spectrum import MIN_POINTS, Spectrum, check_count, is_axis, spectra_on
+from ..spectrum import MIN_POINTS, Spectrum, check_count, is_axis, spectra_from_rows
 
 FIELDS = {
     **dict.fromkeys(("name", "file", "filename", "file_name", "spectrum", "id"), "name"),
@@ -29,6 +29,7 @@ _STRAY_STEPS = 20
 
 
 def read_table(content: bytes) -> list[Spectrum]:
+    """Return the spectra in delimited text, whether they run along its rows or down its columns."""
     # Instruments write their comments in any code page. Names and labels are checked in `_described`.
     rows = (row for row in split_rows(content.decode("utf-8-sig", "replace")) if row.cells[0][:1] != ";")
     preamble: list[Row] = []
@@ -45,7 +46,7 @@ def read_table(content: bytes) -> list[Spectrum]:
 
 
 def table_bytes(wavenumbers: np.ndarray, values: np.ndarray, spectra: Sequence[Spectrum]) -> bytes:
-    """One spectrum a row."""
+    """Return a UTF-8 CSV of (spectra, points) values, one spectrum a row, under `wavenumbers` in cm⁻¹."""
     samples = [spectrum.sample for spectrum in spectra if spectrum.sample]
     fields = ["name", "label", "subject"] + ["sample"] * (len(set(samples)) < len(samples))
     writer = csv.writer(text := io.StringIO(), lineterminator="\n")
@@ -60,6 +61,7 @@ def table_bytes(wavenumbers: np.ndarray, values: np.ndarray, spectra: Sequence[S
 
 
 def field_of(heading: str) -> str | None:
+    """Return the field of `Spectrum` that a column's heading names, or None."""
     return FIELDS.get(column_key(heading))
 
 
@@ -126,7 +128,7 @@ def _in_rows(header: Row, start: int, rows: Iterator[Row]) -> list[Spectrum]:
             values.append(_numbers(line, cells[start:], len(axis)))
             texts.append({f: cell for f, cell in reversed(list(zip(fields, cells, strict=False))) if f})
             check_count(len(values), len(axis))
-    spectra = spectra_on(axis, np.reshape(values, (-1, len(axis))))
+    spectra = spectra_from_rows(axis, np.reshape(values, (-1, len(axis))))
     return [_described(*pair) for pair in zip(spectra, texts, strict=True)]
 
 
@@ -163,7 +165,7 @@ def _in_columns(preamble: list[Row], rows: Iterable[Row]) -> list[Spectrum]:
     if plain and len(table) > 2:
         fields.setdefault("name", plain[-1])
     spectra = []
-    for column, spectrum in enumerate(spectra_on(table[0], table[1:]), 1):
+    for column, spectrum in enumerate(spectra_from_rows(table[0], table[1:]), 1):
         transmittance = any(_TRANSMITTANCE.search(cells[column]) for cells in plain)
         texts = {field: cells[column] for field, cells in fields.items()}
         spectra.append(_described(spectrum.as_absorbance() if transmittance else spectrum, texts))

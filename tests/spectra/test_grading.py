@@ -4,14 +4,13 @@ import sys
 from dataclasses import replace
 
 import numpy as np
-import onnx
 import onnxruntime
 import pytest
 
 from cortimap.core.choices import SpectraKind
 from cortimap.spectra.formats.files import read_spectra
-from cortimap.spectra.grader import Grader
-from support import refusal, simulated_spectra, succeed, write_spectra
+from cortimap.spectra.grader import Grader, activation_profile, decide
+from support import refusal, simulated_spectra, succeed
 
 
 def predicted(model, *files):
@@ -59,37 +58,6 @@ def test_clara_runs_both_stages_without_torch_and_over_http(table, new_table, tm
         .ok("POST", "/v1/spectra/classify?explain=true", content=new_table.read_bytes())
     )
     assert [grade["grade"] for grade in served["grades"]] == [grade["grade"] for grade in grades]
-
-
-@pytest.mark.parametrize("family", ["EfficientNet", "RegNet"])  # RegNet-Y has squeeze-and-excitation blocks.
-def test_another_backbone_can_be_named(family, tmp_path):
-    import transformers
-
-    small = {"depths": [1], "hidden_sizes": [8], "embedding_size": 8, "groups_width": 4}
-    if family == "EfficientNet":
-        small = {"width_coefficient": 0.1, "depth_coefficient": 0.1, "hidden_dim": 128}
-    transformers.AutoModel.from_config(getattr(transformers, f"{family}Config")(**small)).save_pretrained(
-        tmp_path / "net"
-    )
-    table = write_spectra(tmp_path / "few.csv", simulated_spectra(6, 2))
-    command = [
-        "spectra",
-        "train",
-        table,
-        "--kind",
-        "clara",
-        "--steps",
-        2,
-        "--image-steps",
-        0,
-        "--out",
-        tmp_path / "m.onnx",
-    ]
-    succeed(*command, "--backbone", tmp_path / "net")
-    operators = {node.op_type for node in onnx.load(tmp_path / "m.onnx").graph.node}
-    assert "Sigmoid" in operators, "both families gate their channels"
-    (tmp_path / "net" / "model.safetensors").rename(tmp_path / "net" / "pytorch_model.bin")
-    assert "safetensors" in refusal(*command, "--backbone", tmp_path / "net")
 
 
 def test_unsound_spectra_get_no_grade(grading_model):
@@ -172,3 +140,16 @@ def test_grading_beside_live_maps(serve_simulator, grading_model, new_table, mod
     assert server.post("/v1/spectra/classify?model=other", content=b"").status_code == 404
     assert "takes a cube" in refusal("spectra", "predict", new_table, "--model", models / "svm.onnx")
     assert "takes a spectrum" in refusal("classify", new_table, "--model", grading_model, "--out", "unused")
+
+
+def test_a_cascade_decides_stage_by_stage():
+    probabilities, labels = np.array([[0.29, 0.31, 0.4], [np.nan] * 3]), np.array([1, 2, 3])
+    assert decide(probabilities, labels, []).tolist() == [3, 255]
+    assert decide(probabilities, labels, [1, 2]).tolist() == [2, 255]
+
+
+def test_an_activation_maps_columns_become_wavenumbers():
+    planes = np.zeros((2, 7, 7))
+    planes[1, :, 5], planes[0, 2, 1] = 1, 9
+    along = activation_profile(planes, 1, 700)
+    assert (round(along.argmax(), -1), along[:400].max()) == (550, 0)

@@ -1,4 +1,4 @@
-"""Who trains and who is tested."""
+"""Cross-validation folds: which patients, captures or pixels train, and which are tested."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -18,9 +18,12 @@ class Fold(NamedTuple):
 def group_folds(
     groups: Sequence[str] | np.ndarray, count: int | None, seed: int, labels: np.ndarray | None = None
 ) -> np.ndarray:
-    """Each item's fold, with a group's items together. Without a `count`, each group is its own fold.
+    """Return each item's fold number, (items,), with a group's items together. Without a `count`, one fold a group.
 
     With `labels`, the groups are dealt out class by class. A group counts for the rarest class that it has.
+
+    StratifiedGroupKFold places groups by size and shuffles only ties, so on a small cohort of uneven subjects
+    every seed tends to give the same folds, and repeats add nothing.
     """
     names, indices = np.unique(groups, return_inverse=True)
     if count is None or count >= len(names):
@@ -33,10 +36,12 @@ def group_folds(
 
 
 def patient_folds(cohort: Cohort, count: int | None, seed: int) -> list[Fold]:
+    """Return up to `count` folds that keep patients apart. Without a `count`, each patient is tested alone."""
     return _folds(cohort, group_folds([capture.patient for capture in cohort.captures], count, seed))
 
 
 def protocol_folds(cohort: Cohort, protocol: Protocol, seed: int) -> list[Fold]:
+    """Return the training and test captures of each of the protocol's folds."""
     if protocol == Protocol.WITHIN_PATIENT:
         return _pixel_folds(cohort, seed)
     if protocol == Protocol.UNSEEN_CAPTURE:

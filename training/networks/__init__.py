@@ -1,1 +1,1 @@
-"""The networks. Only this package imports torch."""
+"""The patch networks, and what all torch training shares."""

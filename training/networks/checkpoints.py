@@ -12,6 +12,7 @@ FORMAT_VERSION = 1
 
 
 def save_checkpoint(path: Path, network: torch.nn.Module, optimiser: torch.optim.Optimizer) -> None:
+    """Write the network's and the optimiser's state to `path`, whole or not at all."""
     tensors = {f"network/{name}": value for name, value in network.state_dict().items()}
     for number, state in optimiser.state_dict()["state"].items():
         tensors |= {f"optimiser/{number}/{name}": value for name, value in state.items()}
@@ -21,6 +22,7 @@ def save_checkpoint(path: Path, network: torch.nn.Module, optimiser: torch.optim
 
 
 def load_checkpoint(path: Path, network: torch.nn.Module, optimiser: torch.optim.Optimizer) -> None:
+    """Restore the network and the optimiser in place from `path`."""
     with reading(path, "checkpoint"), np.load(path, allow_pickle=False) as arrays:
         check_version(int(arrays["format_version"]), FORMAT_VERSION)
         network.load_state_dict(

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from ...core.errors import InputError
 from ..graphs import GraphWriter
-from .export import PatchNetwork, array, folded, pad_edges
+from .export import PatchNetwork, folded_weights, pad_edges, to_numpy
 from .patches import SIDE
 
 _FILTERS = (128, 256)
@@ -41,6 +41,7 @@ class Cnn3d(PatchNetwork):
         )
 
     def forward(self, patches: Tensor) -> Tensor:
+        """Return the (patches, classes) logits of (patches, bands, 9, 9)."""
         return self.dense(
             self.second(
                 self.first(
@@ -50,13 +51,14 @@ class Cnn3d(PatchNetwork):
         )
 
     def write(self, graph: GraphWriter, cube: str) -> str:
-        """Neighbouring patches share their convolutions, and a dense layer becomes one more.
+        """Add the nodes to `graph`, and return the name of the (1, classes, rows, columns) logits.
 
-        The spectral axis is the batch axis, so that every convolution is a fast two-dimensional one.
+        Neighbouring patches share their convolutions, and a dense layer becomes one more. The spectral axis is
+        the batch axis, so that every convolution is a fast two-dimensional one.
         """
-        image = graph.add("Div", graph.add("Sub", cube, array(self.mean)), array(self.spread))
+        image = graph.add("Div", graph.add("Sub", cube, to_numpy(self.mean)), to_numpy(self.spread))
         planes = graph.add("Squeeze", pad_edges(graph, image), np.array([0]))
-        weights, biases = folded(self.first[0], self.first[1])
+        weights, biases = folded_weights(self.first[0], self.first[1])
         windows = 2 * np.arange(2 * self.depth + 2)[:, None] + np.arange(self.span)
         pair = [
             graph.add("Conv", graph.add("Gather", planes, windows + step), weights[:, 0], biases)
@@ -66,11 +68,11 @@ class Cnn3d(PatchNetwork):
             graph, graph.add("Relu", graph.add("Max", *pair)), self.second, self.depth
         )
         image = graph.add("Reshape", image, np.array([1, -1, 0, 0]))
-        weights, biases = folded(self.dense[1])
+        weights, biases = folded_weights(self.dense[1])
         weights = weights.reshape(_DENSE, _FILTERS[1], self.depth, SIDE - 4, SIDE - 4).swapaxes(1, 2)
         image = graph.add("Conv", image, weights.reshape(_DENSE, -1, SIDE - 4, SIDE - 4), biases)
         for layer in (self.dense[4], self.dense[7]):
-            weights, biases = folded(layer)
+            weights, biases = folded_weights(layer)
             image = graph.add("Conv", graph.add("Relu", image), weights[..., None, None], biases)
         return image
 
@@ -80,7 +82,7 @@ def _write_second_block(graph: GraphWriter, image: str, block: nn.Sequential, de
 
     Winograd's F(2, 3) gives both with four convolutions instead of six.
     """
-    weights, biases = folded(block[0], block[1])
+    weights, biases = folded_weights(block[0], block[1])
     g0, g1, g2 = np.moveaxis(weights, 2, 0)
     d0, d1, d2, d3 = (graph.add("Gather", image, 2 * np.arange(depth) + offset) for offset in range(4))
     shared = graph.add("Conv", graph.add("Add", d1, d2), (g0 + g1 + g2) / 2, biases)

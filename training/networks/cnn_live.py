@@ -4,7 +4,7 @@ import numpy as np
 from torch import Tensor, nn
 
 from ..graphs import GraphWriter
-from .export import PatchNetwork, array, folded, pad_edges
+from .export import PatchNetwork, folded_weights, pad_edges, to_numpy
 
 _CHANNELS = 32
 
@@ -27,17 +27,22 @@ class CnnLive(PatchNetwork):
         self.scores = nn.Conv2d(_CHANNELS, classes, 1)
 
     def forward(self, patches: Tensor) -> Tensor:
+        """Return the (patches, classes) logits of (patches, bands, 9, 9)."""
         return self.scores(self.far(self.near(self.spectral(self.standardised(patches))))).flatten(1)
 
     def write(self, graph: GraphWriter, cube: str) -> str:
-        weights, biases = folded(self.spectral)
-        weights = weights / array(self.spread)
+        """Add the nodes to `graph`, and return the name of the (1, classes, rows, columns) logits."""
+        weights, biases = folded_weights(self.spectral)
+        weights = weights / to_numpy(self.spread)
         image = graph.add(
-            "Conv", pad_edges(graph, cube), weights, biases - (weights * array(self.mean)).sum(axis=(1, 2, 3))
+            "Conv",
+            pad_edges(graph, cube),
+            weights,
+            biases - (weights * to_numpy(self.mean)).sum(axis=(1, 2, 3)),
         )
         for block in (self.near, self.far):
             image = graph.add(
-                "Conv", image, folded(block[0])[0], group=_CHANNELS, dilations=block[0].dilation
+                "Conv", image, folded_weights(block[0])[0], group=_CHANNELS, dilations=block[0].dilation
             )
-            image = graph.add("Relu", graph.add("Conv", image, *folded(block[1], block[2])))
-        return graph.add("Conv", image, *folded(self.scores))
+            image = graph.add("Relu", graph.add("Conv", image, *folded_weights(block[1], block[2])))
+        return graph.add("Conv", image, *folded_weights(self.scores))

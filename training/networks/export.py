@@ -11,23 +11,24 @@ from ..graphs import GraphWriter
 from .patches import CONTEXT
 
 
-def array(tensor: Tensor | None) -> np.ndarray:
+def to_numpy(tensor: Tensor | None) -> np.ndarray:
+    """Return the tensor as a float64 array of the same shape."""
     assert tensor is not None
     return tensor.detach().cpu().double().numpy()
 
 
-def folded(layer: Any, norm: Any = None) -> tuple[np.ndarray, np.ndarray]:
-    """A layer's weights and biases, with the batch normalisation that follows it folded in."""
-    weights = array(layer.weight)
-    biases = np.zeros(len(weights)) if layer.bias is None else array(layer.bias)
+def folded_weights(layer: Any, norm: Any = None) -> tuple[np.ndarray, np.ndarray]:
+    """Return a layer's (outputs, …) weights and (outputs,) biases, with the batch normalisation `norm` folded in."""
+    weights = to_numpy(layer.weight)
+    biases = np.zeros(len(weights)) if layer.bias is None else to_numpy(layer.bias)
     if norm is None:
         return weights, biases
-    scale = array(norm.weight) / np.sqrt(array(norm.running_var) + norm.eps)
-    return (weights.T * scale).T, (biases - array(norm.running_mean)) * scale + array(norm.bias)
+    scale = to_numpy(norm.weight) / np.sqrt(to_numpy(norm.running_var) + norm.eps)
+    return (weights.T * scale).T, (biases - to_numpy(norm.running_mean)) * scale + to_numpy(norm.bias)
 
 
 def pad_edges(graph: GraphWriter, image: str) -> str:
-    """Repeat the border, so that every pixel has a whole patch."""
+    """Return the name of `image` with its border repeated by 4 pixels, so that every pixel has a whole patch."""
     return graph.add("Pad", image, np.array([0, 0, CONTEXT, CONTEXT] * 2), mode="edge")
 
 
@@ -45,13 +46,15 @@ class PatchNetwork(nn.Module):
         self.register_buffer("spread", Tensor(spread)[:, None, None])
 
     def standardised(self, patches: Tensor) -> Tensor:
+        """Return (patches, bands, 9, 9) with each band z-scored by the training data's mean and deviation."""
         return (patches - self.mean) / self.spread
 
     def write(self, graph: GraphWriter, cube: str) -> str:
-        """Add the nodes from a cube to its (1, classes, rows, columns) scores."""
+        """Add the nodes to `graph`, and return the name of the (1, classes, rows, columns) logits."""
         raise NotImplementedError
 
     def graph(self) -> onnx.GraphProto:
+        """Return the ONNX graph from a (1, bands, rows, columns) cube to (1, classes, rows, columns) probabilities."""
         graph, channels = GraphWriter(), np.array([1])
         scores = self.write(graph, INPUT)
         # Spelled out: ONNX Runtime's Softmax transposes the image twice, and is several times slower.

@@ -18,14 +18,15 @@ from .cnn_live import CnnLive
 from .export import PatchNetwork
 from .patches import CONTEXT, PatchSampler
 from .seeding import seeded, training_device
+from .step import training_step
 
 _ROUND_PATCHES = 8192
-_PATCHES_AT_ONCE = 128  # Larger batches add up their gradients, to bound memory.
+_MICRO_BATCH = 128
 _WEIGHT_DECAY = 0.01
 _PAPER_EPOCHS = 2
 
 
-class _Plan(NamedTuple):
+class _Hyperparameters(NamedTuple):
     network: type[PatchNetwork]
     batch: int
     learning_rate: float
@@ -33,20 +34,22 @@ class _Plan(NamedTuple):
     jitter: float
 
 
-_PLANS = {
-    Kind.CNN3D: _Plan(Cnn3d, 1024, 5e-5, decays=False, jitter=0),
-    Kind.CNN_LIVE: _Plan(CnnLive, 256, 5e-3, decays=True, jitter=0.6),
+_HYPERPARAMETERS = {
+    Kind.CNN3D: _Hyperparameters(Cnn3d, 1024, 5e-5, decays=False, jitter=0),
+    Kind.CNN_LIVE: _Hyperparameters(CnnLive, 256, 5e-3, decays=True, jitter=0.6),
 }
 
 
 def default_steps(cohort: Cohort, kind: Kind) -> int:
+    """Return the number of optimiser steps when the user names none: for cnn3d, the paper's two epochs."""
     if kind == Kind.CNN3D:
-        return math.ceil(_PAPER_EPOCHS * cohort.counts.sum() / _PLANS[kind].batch)
+        return math.ceil(_PAPER_EPOCHS * cohort.counts.sum() / _HYPERPARAMETERS[kind].batch)
     return max(480, 8 * len(cohort.captures))
 
 
 def fit_network(cohort: Cohort, recipe: Recipe) -> Fitted:
-    network, plan = train_network(cohort, recipe), _PLANS[recipe.kind]
+    """Return the trained network's ONNX graph, with its settings and its context in pixels."""
+    network, plan = train_network(cohort, recipe), _HYPERPARAMETERS[recipe.kind]
     settings = {
         "steps": recipe.steps or default_steps(cohort, recipe.kind),
         "batch": plan.batch,
@@ -57,9 +60,10 @@ def fit_network(cohort: Cohort, recipe: Recipe) -> Fitted:
 
 
 def train_network(cohort: Cohort, recipe: Recipe) -> PatchNetwork:
+    """Return the trained network, on the CPU and in evaluation mode. It resumes from the recipe's checkpoints."""
     if not cohort.spatial:
         raise InputError(f"{recipe.kind} looks at neighbours, so each pixel table needs its SNAPgt label map")
-    plan, steps = _PLANS[recipe.kind], recipe.steps or default_steps(cohort, recipe.kind)
+    plan, steps = _HYPERPARAMETERS[recipe.kind], recipe.steps or default_steps(cohort, recipe.kind)
     spectra, labels = pixel_table(cohort, 20_000, recipe.seed)
     sampler = PatchSampler(cohort, balance=recipe.balance, jitter=plan.jitter, seed=recipe.seed)
     device = training_device()
@@ -91,29 +95,14 @@ def train_network(cohort: Cohort, recipe: Recipe) -> PatchNetwork:
             torch.manual_seed(recipe.seed * 100_003 + round_)
             first = round_ * per_round
             batches = sampler.batches(round_, min(per_round, steps - first), plan.batch)
-            for step, (patches, channels) in enumerate(batches, first):
+            for step, (patches, targets) in enumerate(batches, first):
                 if plan.decays:
                     optimiser.param_groups[0]["lr"] = (
                         plan.learning_rate * (1 + math.cos(math.pi * step / steps)) / 2
                     )
-                _take_step(
-                    network,
-                    optimiser,
-                    torch.from_numpy(patches).to(device),
-                    torch.from_numpy(channels).to(device),
-                )
+                training_step(network, optimiser, patches.transpose(0, 3, 1, 2), targets, _MICRO_BATCH)
             if round_ + 1 < len(saved):
                 save_checkpoint(saved[round_ + 1], network, optimiser)
                 if round_ > done:
                     saved[round_].unlink()
     return network.cpu().eval()
-
-
-def _take_step(
-    network: PatchNetwork, optimiser: torch.optim.Optimizer, patches: torch.Tensor, channels: torch.Tensor
-) -> None:
-    optimiser.zero_grad()
-    for part, truth in zip(patches.split(_PATCHES_AT_ONCE), channels.split(_PATCHES_AT_ONCE), strict=True):
-        loss = torch.nn.functional.cross_entropy(network(part.permute(0, 3, 1, 2)), truth, reduction="sum")
-        (loss / len(patches)).backward()
-    optimiser.step()

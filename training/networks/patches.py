@@ -34,7 +34,7 @@ class _Source:
         self._tree = KDTree(self.places, balanced_tree=False)
 
     def patches(self, centres: np.ndarray) -> np.ndarray:
-        """(centres, 81) rows of `spectra`."""
+        """Return the (centres, 81) rows of `spectra` that make up each centre's patch."""
         centres, back = np.unique(centres, return_inverse=True)
         window = self.places[centres, None] + _OFFSETS[_INSIDE_OUT] + CONTEXT
         numbers = self._numbers[window[..., 0], window[..., 1]]
@@ -56,12 +56,15 @@ class PatchSampler:
         self._cohort, self._jitter, self._seed = cohort, jitter, seed
         counts = cohort.counts
         self._weights = np.where(counts > 0, np.maximum(counts, 1) ** -float(balance), 0)
-        self._channels = np.cumsum(counts > 0) - 1
+        self._targets = np.cumsum(counts > 0) - 1
         self._order = np.random.default_rng(seed).permutation(len(cohort.captures))
         self._source = lru_cache(_CAPTURES_AT_ONCE)(lambda number: _Source(cohort.captures[number].load()))
 
     def batches(self, round_: int, steps: int, size: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """(size, 9, 9, bands) patches and their channels. A round depends on its number alone, so it can resume."""
+        """Yield `steps` batches of (size, 9, 9, bands) patches and their (size,) class numbers.
+
+        A round depends on its number alone, so that training can resume.
+        """
         random = np.random.default_rng([self._seed, round_])
         turn = round_ * _CAPTURES_AT_ONCE + np.arange(min(_CAPTURES_AT_ONCE, len(self._order)))
         sources = [self._source(number) for number in np.sort(self._order[turn % len(self._order)]).tolist()]
@@ -79,7 +82,7 @@ class PatchSampler:
             patches = spectra[numbers[batch]].reshape(size, SIDE, SIDE, -1)
             if self._jitter:
                 patches += self._jitter * _offsets(patches, random)
-            yield _augment(patches, random), self._channels[labels[centres[batch]]]
+            yield _augment(patches, random), self._targets[labels[centres[batch]]]
 
 
 def _offsets(patches: np.ndarray, random: np.random.Generator) -> np.ndarray:

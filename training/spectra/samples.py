@@ -11,8 +11,8 @@ import numpy as np
 
 from ...core.errors import InputError
 from ...core.progress import tracked
-from ...spectra.formats.files import entries
-from ...spectra.formats.label_sheet import LABEL_SHEET, listed, sheet_of
+from ...spectra.formats.files import find_files
+from ...spectra.formats.label_sheet import LABEL_SHEET, find_sheet, match_rows
 from ...spectra.formats.tables import MISSING
 from ...spectra.preparation import Preparation, Resampled, replicates
 from ...spectra.spectrum import Spectrum
@@ -25,7 +25,7 @@ class Samples:
     """Rows on one axis. A row is one spectrum, or the median of a sample's scans."""
 
     classes: dict[int, str]
-    frame: Preparation  # The axis, and whether replicates are joined.
+    resampling: Preparation  # The axis, and whether replicates are joined.
     scans: list[list[Spectrum]]  # What each row was made from.
     names: np.ndarray
     labels: np.ndarray
@@ -35,10 +35,10 @@ class Samples:
     _prepared: dict[Preparation, np.ndarray] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, spectra: Sequence[Spectrum], frame: Preparation, known: Sequence[str] = ()) -> Self:
-        """`known` are an existing model's classes, which the data need not all have."""
-        rows, resampled = frame.resample(spectra)
-        scans = replicates(spectra) if frame.median else [[number] for number in range(len(spectra))]
+    def of(cls, spectra: Sequence[Spectrum], resampling: Preparation, known: Sequence[str] = ()) -> Self:
+        """Return the spectra resampled, with labels from 1. `known` are a model's classes, which need not all occur."""
+        rows, resampled = resampling.resample(spectra)
+        scans = replicates(spectra) if resampling.median else [[number] for number in range(len(spectra))]
         spellings = _spellings([*known, *(row.label for row in rows)])
         names = np.unique(list(spellings.values()))
         labels = names.searchsorted([spellings[_key(row.label)] for row in rows])
@@ -50,7 +50,7 @@ class Samples:
             )
         return cls(
             dict(enumerate(names.tolist(), 1)),
-            frame,
+            resampling,
             [[spectra[number] for number in numbers] for numbers in scans],
             np.array([row.name for row in rows]),
             labels + 1,
@@ -61,19 +61,21 @@ class Samples:
 
     @property
     def usable(self) -> np.ndarray:
-        """The rows that may be trained on."""
+        """The indices of the rows without a flag, which may be trained on."""
         return np.flatnonzero([flag is None for flag in self.resampled.flags])
 
     def prepared(self, preparation: Preparation) -> np.ndarray:
-        """Every row, once for all folds: preparation looks at no other row, and at no label."""
+        """Return the prepared (rows, points) values. All folds share them: preparation sees no other row or label."""
         if preparation not in self._prepared:
             self._prepared[preparation] = preparation.apply(self.resampled.values)
         return self._prepared[preparation]
 
     def subjects_of(self, label: int) -> np.ndarray:
+        """Return the sorted names of the subjects who have a spectrum with this label."""
         return np.unique(self.subjects[self.labels == label])
 
     def label_of(self, name: str) -> int:
+        """Return the label of the class with this name, ignoring case and spacing."""
         for label, known in self.classes.items():
             if _key(known) == _key(name):
                 return label
@@ -87,10 +89,10 @@ def read_labelled(
     merged: Sequence[Sequence[str]] = (),
     transmittance: bool = False,
 ) -> tuple[list[Spectrum], set[Path]]:
-    """The spectra, and the files that a label sheet leaves out. `merged` lists classes that count as one."""
-    files = entries(data, sheet)
+    """Return the spectra, and the files that a label sheet leaves out. `merged` lists classes that count as one."""
+    files = find_files(data, sheet)
     sheeted = {entry.file.parent for entry in files if entry.fields is not None}
-    sheeted |= {path for path in data if path.is_dir() and (sheet or sheet_of(path))}
+    sheeted |= {path for path in data if path.is_dir() and (sheet or find_sheet(path))}
     unlisted = {e.file for e in files if e.fields is None and e.file.parent in sheeted} - set(data)
     wanted = [entry for entry in files if entry.file not in unlisted]
     spectra = [
@@ -102,7 +104,9 @@ def read_labelled(
         named = defaultdict(list)
         for spectrum in spectra:
             named[spectrum.name.casefold()].append(spectrum)
-        spectra = [replace(spectrum, **fields) for spectrum, fields in listed(sheet, named, data[0]).items()]
+        spectra = [
+            replace(spectrum, **fields) for spectrum, fields in match_rows(sheet, named, data[0]).items()
+        ]
     if lacking := next((s for s in spectra if _key(s.label) in MISSING), None):
         raise InputError(
             f"{lacking.name}: its label is {lacking.label or 'missing'}; "

@@ -1,5 +1,6 @@
 from dataclasses import replace
 from functools import partial
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -35,10 +36,14 @@ def test_the_graph_in_strips_equals_the_network_patch_by_patch(monkeypatch, netw
         network(patches)  # Gives the batch normalisation something to fold in.
         expected = network.eval()(patches).softmax(dim=1).reshape(37, 4, 3).numpy()
     card = ModelCard(kind="n", classes={1: "a", 2: "b", 3: "c"}, bands=bands, wavelengths_nm=None, context=4)
-    model = Model.from_graph(network.graph(), card)
-    monkeypatch.setattr(runtime, "_STRIP_VALUES", 1)
+    model = Model.from_graph(network.graph(), card.model_copy(update={"width": network.width}))
+    for budget in ("_STRIP_VALUES", "_CACHED_VALUES"):  # Of wide graphs, and of narrow ones.
+        monkeypatch.setattr(runtime, budget, 1)
+    runs = Mock(wraps=model.engine._session.run)
+    monkeypatch.setattr(model.engine._session, "run", runs)
     assert np.ptp(expected, axis=(0, 1)).min() > 0.01
     np.testing.assert_allclose(model.engine.probabilities(cube.data).swapaxes(1, 2), expected, atol=1e-4)
+    assert runs.call_count == 3, "the cube was not cut into strips"
     np.testing.assert_allclose(stock_probabilities(model.content, cube), expected, atol=1e-4)
 
 
@@ -53,7 +58,7 @@ def test_cnn_live_learns_and_can_be_taught(cohort, scene, calibration):
 
 
 def test_a_resumed_run_equals_an_unbroken_one(cohort, tmp_path, monkeypatch):
-    recipe, take_step, steps = Recipe(Kind.CNN_LIVE, steps=40, checkpoints=tmp_path), fit._take_step, []
+    recipe, take_step, steps = Recipe(Kind.CNN_LIVE, steps=40, checkpoints=tmp_path), fit.training_step, []
 
     def fail_once(*arguments):
         steps.append(None)
@@ -61,7 +66,7 @@ def test_a_resumed_run_equals_an_unbroken_one(cohort, tmp_path, monkeypatch):
             raise KeyboardInterrupt
         take_step(*arguments)
 
-    monkeypatch.setattr(fit, "_take_step", fail_once)
+    monkeypatch.setattr(fit, "training_step", fail_once)
     with pytest.raises(KeyboardInterrupt):
         fit.fit_network(cohort, recipe)
     resumed = fit.fit_network(cohort, recipe).graph
@@ -70,7 +75,7 @@ def test_a_resumed_run_equals_an_unbroken_one(cohort, tmp_path, monkeypatch):
 
 
 def test_cnn3d_trains_on_a_cube_with_gaps(cohort, monkeypatch):
-    monkeypatch.setitem(fit._PLANS, Kind.CNN3D, fit._PLANS[Kind.CNN3D]._replace(batch=16))
+    monkeypatch.setitem(fit._HYPERPARAMETERS, Kind.CNN3D, fit._HYPERPARAMETERS[Kind.CNN3D]._replace(batch=16))
     cube, labels = cohort.captures[0].load()
     sparse = Cube.from_spectra(
         cube.spectra[40:60, 60:90] * (np.arange(30) % 3 == 0)[:, None], cube.wavelengths

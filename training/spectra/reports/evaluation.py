@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from ...core.files import write_json
-from ..evaluation.evaluate import FORMAT_VERSION, PLAIN
-from ..reports.figures import lines_chart, reliability_chart, roc_chart
-from ..reports.page import Section, Table, confusion_table, title_of, with_interval, write_page
-from .evaluate import Outcome
+from ....core.files import write_json
+from ...evaluation.evaluate import FORMAT_VERSION, PLAIN
+from ...reports.figures import lines_chart, reliability_chart, roc_chart
+from ...reports.page import Section, Table, confusion_table, title_of, with_interval, write_page
+from ..evaluation.cross_validation import SplitResult
+from ..evaluation.scoring import KEY_METRICS, PAPER_METRICS, Scores, aggregated_accuracy
+from ..samples import Samples
 from .peaks import describe
-from .samples import Samples
-from .scoring import KEY_METRICS, PAPER_METRICS, Scores, aggregated_accuracy
 
 _CLASS_METRICS = ("sensitivity", "specificity", "ppv", "npv", "f1", "auc")
 _VIEWS = {"per_spectrum": (False, False), "per_subject": (False, True), "plain_per_spectrum": (True, False)}
@@ -28,11 +28,11 @@ _EXPLANATION = (
 def write_report(
     folder: Path,
     samples: Samples,
-    results: Mapping[str, Sequence[Outcome]],
+    results: Mapping[str, Sequence[SplitResult]],
     header: dict[str, Any],
     steps: dict[str, Any],
 ) -> dict[str, Any]:
-    """Write report.html and metrics.json. Every model is compared with the first."""
+    """Write report.html and metrics.json, and return the latter's content. Every model is compared with the first."""
     scores = {
         name: {view: Scores(samples, outcomes, plain=p, per_subject=s) for view, (p, s) in _VIEWS.items()}
         for name, outcomes in results.items()
@@ -57,7 +57,7 @@ def write_report(
 
 
 def _figures(
-    samples: Samples, outcomes: Sequence[Outcome], views: dict[str, Scores], rival: dict[str, Scores]
+    samples: Samples, outcomes: Sequence[SplitResult], views: dict[str, Scores], rival: dict[str, Scores]
 ) -> dict[str, Any]:
     spectra = views["per_spectrum"]
     figures = {

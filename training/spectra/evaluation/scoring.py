@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 import onnx
 
-from ...models.card import Accuracy
-from ...models.onnx_file import serialise
-from ...spectra.grader import Grader
-from ..metrics import Metrics, Tally, mean_metrics
-from ..scoring import summed
-from .evaluate import Outcome, Plan, cross_validate, subject_grade
-from .recipe import SpectraRecipe
-from .samples import Samples
+from ....models.card import Accuracy
+from ....models.onnx_file import serialise
+from ....spectra.grader import Grader
+from ...metrics import Metrics, Tally, mean_metrics
+from ...scoring import summed
+from ..recipe import SpectraRecipe
+from ..samples import Samples
+from .cross_validation import SplitResult, ValidationPlan, cross_validate, subject_grade
 
 PAPER_METRICS = ("auc", "overall_accuracy", "ppv", "npv", "specificity", "balanced_accuracy")
 KEY_METRICS = (
@@ -35,7 +35,7 @@ class Scores:
     """One tally per subject, over all repeats. A subject's spectra are alike, so subjects are what is resampled."""
 
     def __init__(
-        self, samples: Samples, outcomes: Sequence[Outcome], *, plain: bool, per_subject: bool
+        self, samples: Samples, outcomes: Sequence[SplitResult], *, plain: bool, per_subject: bool
     ) -> None:
         tallies, self.by_split = [], []
         for outcome in outcomes:
@@ -61,26 +61,27 @@ class Scores:
         self.total = sum(self._tallies[1:], self._tallies[0])
 
     def mean_over_subjects(self) -> Metrics:
-        """Each subject weighs the same, however many spectra they gave."""
+        """Return the metrics with each subject weighing the same, however many spectra they gave."""
         weights = np.array([[1 / tally.confusion.sum() for tally in self._tallies]])
         return Tally.weighted_sums(self._tallies, weights)[0].metrics()
 
     @cached_property
     def resampled(self) -> dict[str, np.ndarray]:
-        """The same draws for every model, so that differences are paired."""
+        """Each metric's (400,) bootstrap values. Every model gets the same draws, so that differences are paired."""
         count = len(self._tallies)
         draws = np.random.default_rng(0).multinomial(count, np.full(count, 1 / count), _RESAMPLES)
         each = [tally.metrics() for tally in Tally.weighted_sums(self._tallies, draws.astype(np.float64))]
         return {name: np.array([metrics[name] for metrics in each], np.float64) for name in each[0]}
 
     def summary(self) -> dict[str, Any]:
+        """Return the pooled metrics under "figures", and their 95% intervals under "confidence_intervals"."""
         return {
             "figures": self.total.metrics(),
             "confidence_intervals": {name: _interval(values) for name, values in self.resampled.items()},
         }
 
     def over_splits(self) -> dict[str, tuple[float | None, float | None]]:
-        """The FTIR paper's mean and standard deviation over all folds of all repeats."""
+        """Return each of the FTIR paper's metrics as (mean, standard deviation) over all folds of all repeats."""
         each = [tally.metrics() for tally in self.by_split]
         means, known = (
             mean_metrics(each),
@@ -91,7 +92,7 @@ class Scores:
         }
 
     def against(self, other: "Scores") -> dict[str, dict[str, Any]]:
-        """Each metric's difference, its interval, and the two-sided share of resamples that contradict it."""
+        """Return each metric's difference from `other`, with its 95% interval and two-sided bootstrap p."""
         ours, theirs, result = self.total.metrics(), other.total.metrics(), {}
         for name in PAPER_METRICS:
             if (own := ours[name]) is not None and (rival := theirs[name]) is not None:
@@ -117,11 +118,13 @@ def _interval(values: np.ndarray) -> list[float] | None:
 def with_accuracy(
     grader: Grader, samples: Samples, recipe: SpectraRecipe, folds: int, scheduler: str | None
 ) -> Grader:
-    """The model, with its recipe's accuracy per spectrum on held-out subjects, if there are enough."""
+    """Return the model with its recipe's accuracy on held-out subjects in its card; unchanged if they are too few."""
     subjects = [len(samples.subjects_of(label)) for label in samples.classes]
     if folds < 2 or not samples.has_subjects or min(subjects) < 3:
         return grader
-    outcomes = cross_validate(samples, recipe, Plan(folds=folds, repeats=1, seed=recipe.seed), scheduler)
+    outcomes = cross_validate(
+        samples, recipe, ValidationPlan(folds=folds, repeats=1, seed=recipe.seed), scheduler
+    )
     shown, plain = (
         Scores(samples, outcomes, plain=p, per_subject=False).total.metrics() for p in (False, True)
     )
@@ -131,7 +134,10 @@ def with_accuracy(
 
 
 def aggregated_accuracy(confusion: np.ndarray, pooled: np.ndarray) -> dict[str, float]:
-    """Equations 2–5 of the CLARA paper, from counts of (true, shown) and the classes of the second stage."""
+    """Return the first stage's, the second's and the aggregated accuracy, by equations 2–5 of the CLARA paper.
+
+    `confusion` counts (true classes, shown classes + undecided); `pooled` marks the second stage's classes.
+    """
     present, right = confusion.sum(axis=1), confusion.diagonal()
     routed = confusion[:, :-1][:, pooled].sum(axis=1) * pooled
     first = routed.sum() / max(present[pooled].sum(), 1)

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 from scipy import signal, stats
 
-from ...core.choices import Baseline, Scaling
-from ...core.errors import InputError
-from ..reports.figures import chart, line_colours, spectra_chart
-from ..reports.page import Section, Table
-from .classical import principal_components
-from .samples import Samples
+from ....core.choices import Baseline, Scaling
+from ....core.errors import InputError
+from ...reports.figures import chart, line_colours, spectra_chart
+from ...reports.page import Section, Table
+from ..classical.estimators import principal_components
+from ..samples import Samples
 
 _MOST_PEAKS = 12
 _PROMINENCE = 0.02  # Of the highest peak.
@@ -21,12 +21,15 @@ WAVENUMBER = "Wavenumber (cm⁻¹)"
 
 
 def describe(samples: Samples, steps: dict[str, Any]) -> tuple[list[Section], list[dict[str, Any]]]:
-    """The sections of a report, and the peak table. By default with the paper's baseline and scaling."""
+    """Return the report's sections on the data, and one record per peak, with positions in cm⁻¹.
+
+    The baseline and scaling are the paper's, unless `steps` names others.
+    """
     steps = {"baseline": Baseline.RUBBER_BAND, "scaling": Scaling.MIN_MAX} | steps | {"derivative": 0}
-    rows, axis = samples.usable, samples.frame.wavenumbers
+    rows, axis = samples.usable, samples.resampling.wavenumbers
     if len(rows) < 4:
         raise InputError(f"{len(rows)} spectra are usable; expected at least 4")
-    values, labels = samples.prepared(samples.frame.model_copy(update=steps))[rows], samples.labels[rows]
+    values, labels = samples.prepared(samples.resampling.model_copy(update=steps))[rows], samples.labels[rows]
     by_class = {label: values[labels == label] for label in np.unique(labels).tolist()}
     # One value per subject: their spectra are not independent, and would make every difference significant.
     subjects = {
@@ -135,5 +138,5 @@ def _biplot(samples: Samples, values: np.ndarray, labels: np.ndarray, places: np
             result.axes.scatter(*scores[labels == label].T, s=7, color=colour, alpha=0.6, lw=0, label=name)
         for place, tip in zip(places, loadings, strict=True):
             result.axes.plot([0, tip[0]], [0, tip[1]], color="0.2", lw=0.6)
-            result.axes.annotate(f"{samples.frame.wavenumbers[place]:.0f}", tip, fontsize=7)
+            result.axes.annotate(f"{samples.resampling.wavenumbers[place]:.0f}", tip, fontsize=7)
     return result.png

@@ -9,11 +9,11 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from ...core.choices import SpectraKind
-from ...models.onnx_file import SPECTRUM
-from ..graphs import GraphWriter
-from .recipe import Task
-from .selu_kernel import LAYER, descend, forward, parts
+from ....core.choices import SpectraKind
+from ....models.onnx_file import SPECTRUM
+from ...graphs import GraphWriter
+from ..training_set import TrainingSet
+from .kernel import LAYER, forward, layer_weights, train_adagrad
 
 KEEP = 0.9
 _DEPTHS = {SpectraKind.FNN2: 2, SpectraKind.FNN4: 4, SpectraKind.FNN8: 8}
@@ -47,7 +47,7 @@ MEDIANS = {
 
 
 def gene_names(kind: SpectraKind) -> tuple[str, ...]:
-    """In the order of the chromosome."""
+    """Return the names of the genes that this kind uses, in the order of the chromosome."""
     own = {
         SpectraKind.RNN: ("partitions", "recurrent_neurons"),
         SpectraKind.FTIR_CNN: ("convolutions", "filter_size", "stride", "first_kernels"),
@@ -55,8 +55,8 @@ def gene_names(kind: SpectraKind) -> tuple[str, ...]:
     return "epochs", "learning_rate", *own.get(kind, ()), "neurons", "epsilon"
 
 
-def lay_out(kind: SpectraKind, genes: Genes, points: int, classes: int) -> tuple[np.ndarray, int]:
-    """The layers, and how many weights they have. A convolution that no longer fits is left out."""
+def build_layers(kind: SpectraKind, genes: Genes, points: int, classes: int) -> tuple[np.ndarray, int]:
+    """Return the (layers,) LAYER records, and the number of weights. A convolution that no longer fits is left out."""
     layers, positions, channels, offset = [], points, 1, 0
 
     def add(
@@ -89,24 +89,25 @@ class Network:
 
     @classmethod
     def untrained(cls, layers: np.ndarray, size: int, random: np.random.Generator) -> Self:
-        """Gaussian weights of variance 1 / inputs, as SELU needs, and zero biases."""
+        """Return a network with Gaussian weights of variance 1 / inputs, as SELU needs, and zero biases."""
         weights = np.zeros(size, np.float32)
         for layer in layers:
-            matrix, _, recurrent = parts(layer, weights)
+            matrix, _, recurrent = layer_weights(layer, weights)
             for part in (matrix, recurrent):
                 part[:] = random.normal(0, 1 / math.sqrt(len(matrix) + len(recurrent)), part.shape)
         return cls(layers, weights)
 
     @classmethod
-    def trained(cls, kind: SpectraKind, genes: Genes, task: Task, seed: int) -> Self:
+    def trained(cls, kind: SpectraKind, genes: Genes, dataset: TrainingSet, seed: int) -> Self:
+        """Return the network that `genes` describe, after their epochs of AdaGrad on `dataset`."""
         random = np.random.default_rng(seed)
-        network = cls.untrained(*lay_out(kind, genes, task.values.shape[1], task.classes), random)
-        orders = random.permuted(np.tile(np.arange(len(task.values)), (genes.epochs, 1)), axis=1)
-        descend(
+        network = cls.untrained(*build_layers(kind, genes, dataset.values.shape[1], dataset.classes), random)
+        orders = random.permuted(np.tile(np.arange(len(dataset.values)), (genes.epochs, 1)), axis=1)
+        train_adagrad(
             network.layers,
             network.weights,
-            task.values,
-            task.channels,
+            dataset.values,
+            dataset.targets,
             orders,
             genes.learning_rate,
             genes.epsilon,
@@ -115,6 +116,7 @@ class Network:
         return network
 
     def scores(self, spectra: np.ndarray) -> np.ndarray:
+        """Return the (spectra, classes) logits of (spectra, points), without dropout."""
         batches = np.array_split(spectra, -(-len(spectra) // 256))
         unused = np.random.default_rng(0)
         return np.vstack(
@@ -122,10 +124,13 @@ class Network:
         )
 
     def write(self, graph: GraphWriter) -> str:
-        """Tensors are (spectra, channels, positions), so every layer is a convolution."""
+        """Add the nodes to `graph`, and return the name of the (spectra, classes) probabilities.
+
+        Tensors are (spectra, channels, positions), so every layer is a convolution.
+        """
         tensor = graph.add("Unsqueeze", SPECTRUM, np.array([1]))
         for number, layer in enumerate(self.layers):
-            matrix, biases, recurrent = parts(layer, self.weights)
+            matrix, biases, recurrent = layer_weights(layer, self.weights)
             filters = matrix.reshape(layer["size"], layer["channels"], -1).transpose(2, 1, 0)
             tensor = graph.add("Conv", tensor, filters, biases, strides=[int(layer["stride"])])
             if layer["recurrent"]:  # Unrolled, because ONNX's RNN has no SELU. The last state goes on.

@@ -7,15 +7,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...core.choices import SpectraProtocol
-from ...core.errors import InputError
-from ...core.tissue import UNDECIDED
-from ...spectra.grader import Grader, decide
-from ..datasets.folds import group_folds
-from ..parallel import run_folds
-from .recipe import TORCH_KINDS, SpectraRecipe
-from .samples import Samples
-from .train import train
+from ....core.choices import SpectraProtocol
+from ....core.errors import InputError
+from ....core.tissue import UNDECIDED
+from ....spectra.grader import Grader, decide
+from ...datasets.folds import group_folds
+from ...parallel import run_folds
+from ..recipe import FOLDS, REPEATS, TORCH_KINDS, SpectraRecipe
+from ..samples import Samples
+from ..train import train
 
 
 class Split(NamedTuple):
@@ -23,8 +23,8 @@ class Split(NamedTuple):
     test: np.ndarray  # Rows. All others train.
 
 
-class Outcome(NamedTuple):
-    """Of one split, for its test rows."""
+class SplitResult(NamedTuple):
+    """What one split's model says about its test rows."""
 
     split: Split
     probabilities: np.ndarray  # One column per class of the data; zeros if the model could not run.
@@ -35,18 +35,20 @@ class Outcome(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Plan:
+class ValidationPlan:
     protocol: SpectraProtocol = SpectraProtocol.UNSEEN_SUBJECT
-    folds: int = 5
-    repeats: int = 3
+    folds: int = FOLDS
+    repeats: int = REPEATS
     seed: int = 0
 
     @property
     def leak(self) -> str | None:
+        """A sentence on how this protocol leaks, or None if it does not."""
         leaks = self.protocol == SpectraProtocol.RANDOM
         return "Spectra of one subject can be in both the training and the test data." if leaks else None
 
     def splits(self, samples: Samples) -> Iterator[Split]:
+        """Yield the test rows of each fold of each repeat."""
         by_subject = self.protocol != SpectraProtocol.RANDOM
         if by_subject and not samples.has_subjects:
             raise InputError(
@@ -73,26 +75,28 @@ class Plan:
 
 
 def cross_validate(
-    samples: Samples, recipe: SpectraRecipe, plan: Plan, scheduler: str | None = None
-) -> list[Outcome]:
+    samples: Samples, recipe: SpectraRecipe, plan: ValidationPlan, scheduler: str | None = None
+) -> list[SplitResult]:
+    """Return one result per split of `plan`, each from a model trained on all other rows."""
     jobs = [partial(_run_split, samples, recipe, split) for split in plan.splits(samples)]
     return run_folds(jobs, scheduler=scheduler, side_by_side=recipe.kind not in TORCH_KINDS)
 
 
-def _run_split(samples: Samples, recipe: SpectraRecipe, split: Split) -> Outcome:
+def _run_split(samples: Samples, recipe: SpectraRecipe, split: Split) -> SplitResult:
     return score(
         samples, train(samples, recipe, np.setdiff1d(np.arange(len(samples.labels)), split.test)), split
     )
 
 
-def score_model(samples: Samples, grader: Grader) -> tuple[list[Outcome], str | None]:
-    """An existing model on all rows, and how that leaks."""
+def score_model(samples: Samples, grader: Grader) -> tuple[list[SplitResult], str | None]:
+    """Return an existing model's one result on all rows, and a sentence if it was trained on these subjects."""
     seen = sorted(set(grader.card.provenance.patients) & set(samples.subjects.tolist()))
     leak = f"{grader.name} was trained on {len(seen)} of these subjects, such as {seen[0]}." if seen else None
     return [score(samples, grader, Split(0, np.arange(len(samples.labels))))], leak
 
 
-def score(samples: Samples, grader: Grader, split: Split) -> Outcome:
+def score(samples: Samples, grader: Grader, split: Split) -> SplitResult:
+    """Return the model's labels and (test rows, classes) probabilities, numbered as the data's classes are."""
     card = grader.card
     own = np.full(UNDECIDED + 1, UNDECIDED, np.uint8)  # The data's label for each of the model's.
     own[grader.labels] = [samples.label_of(card.classes[label]) for label in grader.labels]
@@ -106,13 +110,15 @@ def score(samples: Samples, grader: Grader, split: Split) -> Outcome:
     steps = card.preparation.model_dump(mode="json", include={"baseline", "derivative", "scaling"})
     settings = steps | {"stages": card.provenance.settings["stages"]}
     second_stage = own[card.second_stage].tolist()
-    return Outcome(split, probabilities, own[assessment.shown], own[assessment.plain], second_stage, settings)
+    return SplitResult(
+        split, probabilities, own[assessment.shown], own[assessment.plain], second_stage, settings
+    )
 
 
 def subject_grade(
     probabilities: np.ndarray, labels: np.ndarray, second_stage: Sequence[int]
 ) -> tuple[np.ndarray, int]:
-    """The mean probabilities of a subject's graded spectra, and their label."""
+    """Return the (classes,) mean probabilities of a subject's graded spectra and its label, or zeros and UNDECIDED."""
     if (graded := labels != UNDECIDED).any():
         mean = probabilities[graded].mean(axis=0)
         return mean, int(decide(mean[None], np.arange(1, len(mean) + 1), second_stage)[0])

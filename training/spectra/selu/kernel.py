@@ -13,9 +13,9 @@ from typing import Any
 import numpy as np
 from numba import uint64
 
-from ...core.kernels import simd
-from ...core.kernels.parallel import inlined, kernel
-from ...core.kernels.simd import LANES
+from ....core.kernels import simd
+from ....core.kernels.parallel import inlined, kernel
+from ....core.kernels.simd import LANES
 
 BATCH = 32
 SCALE, ALPHA = 1.0507009873554805, 1.6732632423543772
@@ -29,8 +29,11 @@ LAYER = np.dtype(
 
 
 @kernel
-def parts(layer: Any, vector: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Views of a layer's matrix, biases and recurrent matrix, which is empty for other layers."""
+def layer_weights(layer: Any, vector: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return views of a layer's (inputs, outputs) matrix, (outputs,) biases and recurrent matrix.
+
+    The last is (outputs, outputs), or empty if the layer is not recurrent.
+    """
     inputs, outputs = layer.size * layer.channels, layer.outputs
     rows = vector[layer.offset :][: (inputs + 1 + layer.recurrent * outputs) * outputs].reshape(-1, outputs)
     return rows[:inputs], rows[inputs], rows[inputs + 1 :]
@@ -86,12 +89,12 @@ def _drop(values: np.ndarray, slopes: np.ndarray, keep: float, random: np.random
 def forward(
     layers: np.ndarray, weights: np.ndarray, spectra: np.ndarray, training: bool, random: np.random.Generator
 ) -> list[tuple[np.ndarray, np.ndarray, np.ndarray]]:
-    """Each layer's windows, outputs and slopes. The last layer's outputs are (1, batch, classes) scores."""
+    """Return each layer's windows, outputs and SELU derivatives. The last outputs are (1, batch, classes) logits."""
     batch, trace = len(spectra), []
     source = np.ascontiguousarray(spectra.T).reshape(-1, batch, 1)
     for number in range(len(layers)):
         layer = layers[number]
-        matrix, biases, recurrent = parts(layer, weights)
+        matrix, biases, recurrent = layer_weights(layer, weights)
         table = spectra if layer.size == spectra.shape[1] and not number else _unfold(layer, source)
         sums = table @ matrix
         for row in range(len(sums)):
@@ -129,16 +132,14 @@ def _multiply(values: np.ndarray, target: np.ndarray) -> None:
 
 
 @kernel
-def _loss_slopes(scores: np.ndarray, channels: np.ndarray) -> np.ndarray:
-    """Of the mean cross-entropy after a softmax."""
+def _loss_gradient(scores: np.ndarray, targets: np.ndarray) -> np.ndarray:
+    """The gradient of the mean cross-entropy with respect to the logits."""
     errors = np.empty_like(scores)
-    for sample in range(len(channels)):
+    for sample in range(len(targets)):
         powers = np.exp(np.maximum(scores[0, sample] - scores[0, sample].max(), np.float32(-25)))
         total = powers.sum()
-        for channel in range(len(powers)):
-            errors[0, sample, channel] = (powers[channel] / total - (channel == channels[sample])) / len(
-                channels
-            )
+        for target in range(len(powers)):
+            errors[0, sample, target] = (powers[target] / total - (target == targets[sample])) / len(targets)
     return errors
 
 
@@ -148,8 +149,8 @@ def _backward(
 ) -> None:
     for number in range(len(layers) - 1, -1, -1):
         layer, (table, outputs, slopes) = layers[number], trace[number]
-        matrix, _, recurrent = parts(layer, weights)
-        matrix_gradient, bias_gradient, recurrent_gradient = parts(layer, gradient)
+        matrix, _, recurrent = layer_weights(layer, weights)
+        matrix_gradient, bias_gradient, recurrent_gradient = layer_weights(layer, gradient)
         flat, batch = errors.reshape(-1, layer.outputs), errors.shape[1]
         if layer.recurrent:
             for window in range(layer.windows - 1, -1, -1):
@@ -170,17 +171,17 @@ def _backward(
 
 
 @kernel
-def descend(
+def train_adagrad(
     layers: np.ndarray,
     weights: np.ndarray,
     spectra: np.ndarray,
-    channels: np.ndarray,
+    targets: np.ndarray,
     orders: np.ndarray,
     rate: float,
     epsilon: float,
     random: np.random.Generator,
 ) -> None:
-    """Change `weights` in place. `orders` has one row of sample numbers per epoch."""
+    """Train `weights` in place on (spectra, points) and their targets. `orders` is (epochs, spectra) indices."""
     gradient, squares = np.zeros_like(weights), np.zeros_like(weights)
     for order in orders:
         for start in range(0, len(order), BATCH):
@@ -190,7 +191,7 @@ def descend(
                 for point in range(spectra.shape[1]):
                     batch[place, point] = spectra[row, point]
             trace = forward(layers, weights, batch, True, random)
-            _backward(layers, weights, trace, _loss_slopes(trace[-1][1], channels[rows]), gradient)
+            _backward(layers, weights, trace, _loss_gradient(trace[-1][1], targets[rows]), gradient)
             for place in range(0, len(weights), LANES):
                 slope = simd.load(gradient, (place,))
                 total = simd.multiply_add(slope, slope, simd.load(squares, (place,)))

@@ -1,0 +1,1 @@
+"""CLARA's two stages, and the networks that it is compared with. These need torch."""

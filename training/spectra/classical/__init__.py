@@ -1,0 +1,1 @@
+"""The scikit-learn models, and the automatic choice among them."""

@@ -1,0 +1,1 @@
+"""How well spectra models grade subjects that they have not seen."""

@@ -1,0 +1,1 @@
+"""The FTIR paper's self-normalising networks, and their genetic search."""
