@@ -8,6 +8,7 @@ import onnxruntime
 import pytest
 
 from cortimap.core.choices import SpectraKind
+from cortimap.core.tissue import UNDECIDED
 from cortimap.spectra.formats.files import read_spectra
 from cortimap.spectra.grader import Grader, activation_profile, decide
 from support import refusal, simulated_spectra, succeed
@@ -60,25 +61,34 @@ def test_clara_runs_both_stages_without_torch_and_over_http(table, new_table, tm
     assert [grade["grade"] for grade in served["grades"]] == [grade["grade"] for grade in grades]
 
 
-def test_unsound_spectra_get_no_grade(grading_model):
+def test_unsound_spectra_get_no_grade(grading_model, monkeypatch):
     good = simulated_spectra(1, 1, seed=2)[0]
     axis, values = good.wavenumbers, good.values
-    cases = {
-        "saturated": replace(good, values=np.minimum(values, 0.6 * values.max())),
-        "empty": replace(good, values=0 * values),
-        "missing values": replace(good, values=np.where(axis == 1000, np.nan, values)),
-        "covers 600 to 1392": replace(good, wavenumbers=axis[:100], values=values[:100]),
-        "a gap": replace(
-            good, wavenumbers=np.delete(axis, range(40, 60)), values=np.delete(values, range(40, 60))
-        ),
-        "unlike the training data": replace(good, values=values[::-1]),
-    }
+
+    def keeping(points):
+        return replace(good, wavenumbers=axis[points], values=values[points])
+
+    cases = [
+        ("it is saturated", replace(good, values=np.minimum(values, np.sort(values)[-4]))),
+        ("it is saturated", replace(good, values=np.where(axis == 1000, np.inf, values))),
+        ("it is empty", replace(good, values=0 * values)),
+        ("it is empty", replace(good, values=np.nan * values)),
+        ("it has missing values", replace(good, values=np.where(axis == 1000, np.nan, values))),
+        ("it covers 600 to 1784 cm⁻¹, not 600 to 1800", keeping(axis < 1790)),
+        ("it covers 616 to 1800 cm⁻¹, not 600 to 1800", keeping(axis > 610)),
+        ("it has a gap of 40 cm⁻¹ between two points", keeping((axis <= 840) | (axis >= 880))),
+        ("it is unlike the training data", replace(good, values=values[::-1])),
+    ]
     grader = Grader.load(grading_model)
-    first, *others = grader.grades(grader.assess([good, *cases.values()]))
+    assessment = grader.assess([good, *(spectrum for _, spectrum in cases)])
+    first, *others = grader.grades(assessment)
     assert first.grade == "benign"
-    assert [
-        (g.grade, g.probabilities, cause in g.reason) for g, cause in zip(others, cases, strict=True)
-    ] == [(None, None, True)] * len(cases)
+    assert [(g.grade, g.probabilities, g.reason) for g in others] == [(None, None, why) for why, _ in cases]
+    assert assessment.shown.tolist() == [1] + [UNDECIDED] * len(cases)
+
+    monkeypatch.setattr(grader, "_run", lambda values: [np.full((len(values), 3), np.nan)])
+    (overflowed,) = grader.grades(grader.assess([good]))
+    assert (overflowed.grade, overflowed.probabilities) == (None, None)
 
 
 def test_stock_onnx_runtime_gives_the_same_probabilities(grading_model, new_table):

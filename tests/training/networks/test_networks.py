@@ -47,6 +47,20 @@ def test_the_graph_in_strips_equals_the_network_patch_by_patch(monkeypatch, netw
     np.testing.assert_allclose(stock_probabilities(model.content, cube), expected, atol=1e-4)
 
 
+def test_leaving_out_columns_without_readings_changes_no_probability():
+    torch.manual_seed(0)
+    spectra = np.random.default_rng(0).uniform(0.2, 1, (12, 30, 7))
+    spectra[:, :10] = spectra[:, 20:] = 0
+    cube, graph = Cube.from_spectra(spectra, None), CnnLive(np.full(7, 0.9), np.full(7, 0.05), 2).graph()
+    card = ModelCard(kind="n", classes={1: "a", 2: "b"}, bands=7, wavelengths_nm=None)
+    cropped, whole = (
+        Model.from_graph(graph, card.model_copy(update={"context": context})).engine.probabilities(cube.data)
+        for context in (4, None)
+    )
+    assert np.ptp(whole[..., 10:20]) > 0.01
+    np.testing.assert_allclose(cropped, whole, atol=1e-5)
+
+
 def test_cnn_live_learns_and_can_be_taught(cohort, scene, calibration):
     model = train(cohort, Recipe(Kind.CNN_LIVE, steps=160, folds=0))
     cube, truth = calibration.to_cube(scene.render()), scene.labels()
