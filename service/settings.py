@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, IPvAnyNetwork, SecretStr, field_validator, model_validator
-from pydantic_settings import BaseSettings, EnvSettingsSource, NoDecode
+from pydantic_settings import BaseSettings, InitSettingsSource, NoDecode, SettingsConfigDict
 
 from ..core.choices import Device, PixelFormat
 from ..core.errors import InputError, naming, reading, validated
@@ -29,7 +29,7 @@ class Settings(BaseModel):
 
     model_config = ConfigDict(frozen=True, extra="forbid", hide_input_in_errors=True)
 
-    model: Annotated[list[Path], NoDecode, Field(min_length=1)]
+    model: Annotated[list[Path], NoDecode] = []
     sensor: Path | None = None
     matrix: str | None = None
     origin: str | None = None
@@ -93,6 +93,12 @@ class Settings(BaseModel):
             return self.host == "localhost"
 
     @model_validator(mode="after")
+    def _check_model(self) -> Self:
+        if not self.model:
+            raise ValueError("no model is given; expected --model")
+        return self
+
+    @model_validator(mode="after")
     def _check_access(self) -> Self:
         tokens = [token.get_secret_value() for token in (self.watch_token, self.control_token) if token]
         if (tokens or not self.on_loopback or self.allowed_host) and len(set(tokens)) < 2:
@@ -116,26 +122,30 @@ class Settings(BaseModel):
         return self
 
 
-class _Environment(BaseSettings, Settings):  # pyright: ignore[reportIncompatibleVariableOverride]
-    pass
-
-
 def load_settings(flags: dict[str, Any], config: Path | None = None) -> Settings:
-    """Flags that are None or empty were not given."""
+    """The settings from `flags`, else the environment, else `config`. Flags that are None or empty were not given."""
     with naming("the environment"):
         _refuse_unknown([name.removeprefix(PREFIX).lower() for name in os.environ if name.startswith(PREFIX)])
-    environment = EnvSettingsSource(_Environment, env_prefix=PREFIX, env_ignore_empty=True)()
-    given = (_read_config(config) if config else {}) | environment
-    given |= {
-        name: value for name, value in flags.items() if value is not None and value != [] and value != ()
-    }
-    if "model" not in given:
-        raise InputError("no model is given; expected --model")
-    return validated(Settings, given)
+    from_file = _read_config(config) if config else {}
+
+    class Merged(Settings, BaseSettings):  # pyright: ignore[reportIncompatibleVariableOverride]
+        model_config = SettingsConfigDict(env_prefix=PREFIX, env_ignore_empty=True)
+
+        @classmethod
+        def settings_customise_sources(  # pyright: ignore[reportIncompatibleMethodOverride]
+            cls, settings_cls: type[BaseSettings], **sources: Any
+        ) -> tuple[Any, ...]:
+            return (
+                sources["init_settings"],
+                sources["env_settings"],
+                InitSettingsSource(settings_cls, from_file),
+            )
+
+    return validated(Merged, {name: value for name, value in flags.items() if value not in (None, [], ())})
 
 
 def _read_config(path: Path) -> dict[str, Any]:
-    """Its relative paths start at its own folder."""
+    """The file's settings, with relative paths made to start at its own folder."""
     with reading(path, "TOML file"):
         table = tomllib.loads(read_limited(path, 2**20).decode("utf-8-sig"))
         values = {key.replace("-", "_"): value for key, value in table.items()}

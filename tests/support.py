@@ -85,9 +85,10 @@ def unpack(message):
     end = 4 + int.from_bytes(message[:4], "little")
     packet = json.loads(message[4:end])
     for name in packet["planes"]:
-        shape = (packet["rows"], packet["columns"], 3)[: 3 if name == "picture" else 2]
-        packet[name] = np.frombuffer(message, np.uint8, np.prod(shape), end).reshape(shape)
-        end += packet[name].size
+        layer = packet["layers"][name]
+        shape = (packet["rows"], packet["columns"], layer["channels"])[: 2 + (layer["channels"] > 1)]
+        packet[name] = np.frombuffer(message, layer["dtype"], np.prod(shape), end).reshape(shape)
+        end += packet[name].nbytes
     return packet
 
 

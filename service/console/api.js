@@ -39,9 +39,16 @@ export const fetchPacket = async (path) => decode(await (await request("GET", pa
 export function decode(buffer) {
   let offset = 4 + new DataView(buffer).getUint32(0, true);
   const packet = JSON.parse(new TextDecoder().decode(new Uint8Array(buffer, 4, offset - 4)));
+  packet.values = {};
   for (const name of packet.planes) {
-    packet[name] = new Uint8Array(buffer, offset, packet.rows * packet.columns * (name === "picture" ? 3 : 1));
-    offset += packet[name].length;
+    const { dtype, channels } = packet.layers[name];
+    const length = packet.rows * packet.columns * channels;
+    // Floats are copied, because a view of them would have to start on a multiple of four.
+    packet.values[name] =
+      dtype === "float32"
+        ? new Float32Array(buffer.slice(offset, offset + 4 * length))
+        : new Uint8Array(buffer, offset, length);
+    offset += packet.values[name].byteLength;
   }
-  return packet;
+  return Object.assign(packet, packet.values);
 }

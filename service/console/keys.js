@@ -2,7 +2,7 @@
 
 import { byId } from "./dom.js";
 import { store, update } from "./store.js";
-import { nextMode } from "./view.js";
+import { nextLayer, nextMode } from "./view.js";
 import { moveCursor, tap } from "./viewport.js";
 
 /** @type {Record<string, string>} */
@@ -12,7 +12,6 @@ const BUTTONS = {
   s: "snapshot",
   r: "record",
   f: "full-screen",
-  c: "confidence",
   "+": "zoom-in",
   "=": "zoom-in",
   "-": "zoom-out",
@@ -38,6 +37,7 @@ addEventListener("keydown", (event) => {
     update({ tab: TABS[key] });
     byId("stage").focus(); // Or a slider that was just hidden would take the next arrow key.
   } else if (key === "m") nextMode();
+  else if (key === "c") nextLayer();
   else if (key === "u" && store.tab === "teach") byId("undo").click();
   else if (/^[1-9]$/.test(key) && store.tab === "teach")
     byId("teach-tissues").querySelectorAll("button")[Number(key) - 1]?.click();

@@ -7,7 +7,6 @@ const HATCH_STRENGTH = 0.3;
 
 /** @param {number[]} rgb */
 const word = ([red, green, blue]) => (255 << 24) | (blue << 16) | (green << 8) | red;
-const GREYS = Uint32Array.from({ length: 256 }, (_, level) => word([level, level, level]));
 
 /** @type {WeakMap<HTMLCanvasElement, ImageData>} */
 const images = new WeakMap();
@@ -36,10 +35,31 @@ export function paintPicture(canvas, packet, rgb) {
   });
 }
 
-/** @param {HTMLCanvasElement} canvas @param {Packet} packet @param {Uint8Array} confidence */
-export function paintConfidence(canvas, packet, confidence) {
+/**
+ * Any layer that has a colour scale. Where its value is unknown, it stays clear.
+ * @param {HTMLCanvasElement} canvas
+ * @param {Packet} packet
+ * @param {string} name
+ */
+export function paintLayer(canvas, packet, name) {
+  const [values, { scale }] = [packet.values[name], packet.layers[name]];
+  const [low, high] = [scale[0].value, scale[scale.length - 1].value];
+  const colours = Uint32Array.from({ length: 256 }, (_, level) => {
+    const value = low + ((high - low) * level) / 255;
+    const next =
+      Math.max(
+        scale.findLastIndex((stop, i) => stop.value < value && i + 1 < scale.length),
+        0,
+      ) + 1;
+    const [from, to] = [scale[next - 1], scale[next]];
+    const share = (value - from.value) / (to.value - from.value);
+    return word(from.colour.map((own, i) => Math.round(own + share * (to.colour[i] - own))));
+  });
   draw(canvas, packet, (pixels) => {
-    for (let i = 0; i < pixels.length; i++) pixels[i] = GREYS[confidence[i]];
+    for (let i = 0; i < pixels.length; i++) {
+      const level = Math.round(Math.min(Math.max((values[i] - low) / (high - low), 0), 1) * 255);
+      pixels[i] = Number.isNaN(level) ? 0 : colours[level];
+    }
   });
 }
 

@@ -1,8 +1,8 @@
 // The panes: what each shows, and the marks on them.
 
 import { byId, css, make, sentence, write } from "./dom.js";
-import { erase, paintConfidence, paintMap, paintPicture } from "./paint.js";
-import { colourOf, shown, store, watch } from "./store.js";
+import { erase, paintLayer, paintMap, paintPicture } from "./paint.js";
+import { colourOf, layerTitle, shown, store, watch } from "./store.js";
 import { attachGestures } from "./viewport.js";
 
 const stage = byId("stage");
@@ -30,11 +30,12 @@ function contents() {
     mode: null,
   };
   if (still?.kind === "LABELLING") return [picture, { ...picture, caption: "Labels", mode: "overlay" }];
-  const name = store.confidence
-    ? "Confidence"
-    : store.state?.display.plain
-      ? "Plain map, without safeguards"
-      : "Tissue map";
+  const name =
+    store.layer && packets[0]?.values[store.layer]
+      ? layerTitle(store.layer)
+      : store.state?.display.plain
+        ? "Plain map, without safeguards"
+        : "Tissue map";
   const maps = packets.map((packet, i) => ({
     packet,
     caption: still?.captions[i] ?? name,
@@ -52,7 +53,7 @@ function show(pane, { packet, caption, picture, mode }) {
   pane.map.hidden = !(mode && packet?.labels) || hidden;
   pane.map.style.opacity = mode === "overlay" ? String(store.opacity) : "";
   if (!mode || !packet?.labels) erase(pane.map);
-  else if (store.confidence && packet.confidence) paintConfidence(pane.map, packet, packet.confidence);
+  else if (store.layer && packet.values[store.layer]) paintLayer(pane.map, packet, store.layer);
   else paintMap(pane.map, packet, packet.labels, store.palette, mode);
 
   pane.veil.hidden = !mode || Boolean(packet?.labels);
@@ -72,7 +73,7 @@ watch(
     store.palette,
     store.opacity,
     store.overlayHidden,
-    store.confidence,
+    store.layer,
   ],
   () => {
     const [wanted, packet] = [contents(), shown()];

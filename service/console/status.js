@@ -55,16 +55,12 @@ function showLegend() {
   for (let i = 0; i < labels.length; i++) counts[labels[i]]++;
   const all = packet?.labels ? packet.legend : [];
   const entries = labelling ? all.filter(({ label }) => label && counts[label]) : [...all.slice(1), ...all.slice(0, 1)];
-  const confidence = store.confidence && packet?.confidence;
-  const key = JSON.stringify([entries, store.palette, Boolean(confidence)]);
+  const scale = packet?.layers[store.layer]?.scale;
+  const key = JSON.stringify([entries, store.palette, scale]);
   if (key !== legendKey) {
     legendKey = key;
-    const items = confidence
-      ? [
-          make("li", "", swatch([255, 255, 255]), "Likeliest tissue is certain"),
-          make("li", "", swatch([128, 128, 128]), "Even odds"),
-          make("li", "", swatch([0, 0, 0]), "Unknown"),
-        ]
+    const items = scale
+      ? scale.map(({ colour, caption }) => make("li", "", swatch(colour), caption))
       : entries.map(({ label, name, colours }) =>
           make("li", "", swatch(colours[store.palette], label === 255), sentence(name), make("b", "")),
         );
@@ -81,11 +77,11 @@ function refresh() {
 
 setInterval(refresh, REFRESH_MS);
 watch(() => {
-  const { state, live, still, palette, confidence } = store;
+  const { state, live, still, palette, layer } = store;
   return [
     still,
     palette,
-    confidence,
+    layer,
     !live?.labels,
     state?.source?.origin,
     state?.model.id,

@@ -1,5 +1,7 @@
 // What the page knows and what the user chose. Modules change it with `update` and follow it with `watch`.
 
+import { sentence } from "./dom.js";
+
 export const store = {
   /** Null while the server is silent. @type {State | null} */
   state: null,
@@ -20,7 +22,8 @@ export const store = {
   palette: "accessible",
   opacity: 0.45,
   overlayHidden: false,
-  confidence: false,
+  /** The layer that is shown in place of the tissue map, if any. */
+  layer: "",
   band: -1,
 };
 
@@ -50,6 +53,9 @@ export function watch(select, react) {
   watchers.push(watcher);
   watcher();
 }
+
+/** @param {string} name */
+export const layerTitle = (name) => sentence(name.replaceAll(/[-_]/g, " "));
 
 /** The frame on the stage. */
 export const shown = () => store.still?.packets[0] ?? store.live;

@@ -57,6 +57,12 @@ interface PixelAnswer {
   spectrum: number[] | null;
 }
 
+interface Layer {
+  dtype: "uint8" | "float32";
+  channels: number;
+  scale: { value: number; colour: Rgb; caption: string }[];
+}
+
 interface Packet {
   state: State;
   reason: string | null;
@@ -67,11 +73,14 @@ interface Packet {
   rows: number;
   columns: number;
   legend: LegendEntry[];
+  planes: string[];
+  layers: Record<string, Layer>;
+  /** Every layer by name. Those that make up the tissue map also stand below. */
+  values: Record<string, Uint8Array | Float32Array>;
   picture?: Uint8Array;
   labels?: Uint8Array;
   first?: Uint8Array;
   second?: Uint8Array;
-  confidence?: Uint8Array;
 }
 
 /** Something other than the live stream on the stage. */

@@ -1,9 +1,11 @@
 """A map as a picture, an array or JSON, by the request's Accept header."""
 
+import contextlib
 from typing import Any
 
+import mimeparse
 from fastapi import HTTPException, Request, Response
-from pydantic import BaseModel, Field
+from pydantic import Field
 
 from ...camera.formats.arrays import npy_bytes
 from ...core.choices import Palette
@@ -16,7 +18,6 @@ from .packets import MEDIA_TYPE, pack
 
 PNG, NPY, JSON = "image/png", "application/x-npy", "application/json"
 BINARY: dict[str, Any] = {"schema": {"type": "string", "format": "binary"}}
-FILE_BODY = {"requestBody": {"required": True, "content": {"application/octet-stream": BINARY}}}
 MAP_RESPONSES: dict[int | str, dict[str, Any]] = {
     200: {
         "description": "A colour map, uint8 labels, or a summary. Each carries X-Cortimap-… headers.",
@@ -37,18 +38,11 @@ class MapReply(MapSummary):
 
 
 def accepted_type(request: Request) -> str:
-    """JSON unless another type is preferred."""
-    offers: list[tuple[float, int, str]] = []
-    for entry in (request.headers.get("accept") or "*/*").lower().split(","):
-        wanted, *parameters = (part.strip() for part in entry.split(";"))
-        weight = next((part[2:] for part in parameters if part.startswith("q=")), "1")
-        for kind in (JSON, PNG, NPY):
-            if wanted in (kind, f"{kind.split('/')[0]}/*", "*/*") and weight.replace(".", "", 1).isdecimal():
-                offers.append((float(weight), wanted == kind, kind))
-    best = max(offers, key=lambda offer: offer[:2], default=None)
-    if best is None or best[0] == 0:
-        raise HTTPException(406, f"expected Accept to allow {JSON}, {PNG} or {NPY}")
-    return best[2]
+    """The media type that the request prefers; JSON on a tie."""
+    with contextlib.suppress(mimeparse.MimeTypeParseException):
+        if kind := mimeparse.best_match((NPY, PNG, JSON), (request.headers.get("accept") or "*/*").lower()):
+            return kind
+    raise HTTPException(406, f"expected Accept to allow {JSON}, {PNG} or {NPY}")
 
 
 def fact_headers(facts: dict[str, Any]) -> dict[str, str]:
@@ -80,13 +74,3 @@ def packet_reply(mapped: MappedFrame) -> Response:
         pack(vars(frame_facts(mapped.result)), mapped.result.layers, mapped.map.classes),
         media_type=MEDIA_TYPE,
     )
-
-
-def query_parameters(model: type[BaseModel]) -> dict[str, Any]:
-    """The OpenAPI entry of a polled route that validates its own query: FastAPI's way takes half of its time."""
-    schema = model.model_json_schema()
-    listed = [
-        {"name": name, "in": "query", "required": name in schema["required"], "schema": field}
-        for name, field in schema["properties"].items()
-    ]
-    return {"parameters": listed}

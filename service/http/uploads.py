@@ -8,8 +8,8 @@ from fastapi import HTTPException, Request
 
 from ...camera.formats.arrays import Upload
 from ..faults import UnavailableError
-from .access import MAX_UPLOAD_BYTES
 
+MAX_UPLOAD_BYTES = 256 * 2**20
 _HELD_BYTES = 2 * MAX_UPLOAD_BYTES
 _AT_ONCE = 2  # Being decoded or classified.
 _SILENCE_S = 10.0

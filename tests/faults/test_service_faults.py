@@ -1,5 +1,6 @@
 import io
 import json
+import re
 import resource
 import signal
 import sys
@@ -39,6 +40,10 @@ main()
 
 def alarms(server):
     return " ".join(server.state["alarms"])
+
+
+def replays_exactly(recording, out):
+    return re.search(r": 0 of [1-9]\d* maps differ", succeed("replay", recording, "--out", out))
 
 
 def teach_tumour(server):
@@ -148,8 +153,8 @@ def test_kill_9_loses_nothing_that_was_confirmed(replaying, simulated, tmp_path,
         with Recording(case / "recordings" / name) as recording:
             assert (recording.complete, len(recording) >= frames) == (False, True)
             maps = recording.map_count
-        if maps:
-            assert ": 0 of" in succeed("replay", case / "recordings" / name, "--out", tmp_path / "replay")
+        if maps > 1:  # The first may be of a frame from before the recording.
+            assert replays_exactly(case / "recordings" / name, tmp_path / "replay")
 
 
 def test_a_disk_that_takes_no_more_raises_an_alarm_and_the_map_goes_on(replaying, tmp_path):
@@ -167,7 +172,7 @@ def test_a_disk_that_takes_no_more_raises_an_alarm_and_the_map_goes_on(replaying
     eventually(lambda: server.state["recording"]["frames"] > frames + 3)
     assert teach_tumour(server).is_success
     assert server.ok("DELETE", "/v1/recording")["lost_frames"] > 0
-    assert ": 0 of" in succeed("replay", next(server.data.rglob(name)), "--out", tmp_path / "replay")
+    assert replays_exactly(next(server.data.rglob(name)), tmp_path / "replay")
     assert not [path for path in server.data.rglob(".*") if path.name != ".lock"], (
         "no half-written file is left"
     )

@@ -15,7 +15,7 @@ from cortimap.spectra.formats.files import read_spectra
 from cortimap.training.datasets.discovery import read_cohort
 from cortimap.training.networks.checkpoints import load_checkpoint
 from cortimap.training.networks.cnn_live import CnnLive
-from cortimap.training.spectra.search import read_fitness
+from cortimap.training.spectra.selu.search import read_fitness
 from support import run, succeed
 
 

@@ -1,7 +1,7 @@
 import asyncio
 from typing import Literal
 
-from fastapi import APIRouter, Request
+from fastapi import Request
 from pydantic import BaseModel, Field
 
 from ....camera.calibration.checks import check_reference
@@ -19,10 +19,11 @@ from ...live.reference_capture import (
     required_sensor,
 )
 from ...state import State, current_state
+from ..access import Permission
 from ..context import context_of
-from ..replies import FILE_BODY
+from ..routing import declared_router, needs
 
-router = APIRouter(prefix="/v1", tags=["Camera"])
+router = declared_router("Camera", "/v1")
 
 
 class CameraChange(BaseModel):
@@ -45,6 +46,7 @@ class SimulatorChange(BaseModel):
 
 
 @router.get("/camera/exposure")
+@needs(Permission.WATCH)
 def exposure(request: Request) -> Exposure:
     """The newest frame's histogram, and the exposure to use if it shows the white target."""
     context = context_of(request)
@@ -52,6 +54,7 @@ def exposure(request: Request) -> Exposure:
 
 
 @router.patch("/camera")
+@needs(Permission.CONTROL)
 def change_camera(request: Request, change: CameraChange) -> CameraSettings:
     """Set exposure or gain, and read them back. Maps then stop until there are references for the new values."""
     station = context_of(request).station
@@ -66,6 +69,7 @@ def change_camera(request: Request, change: CameraChange) -> CameraSettings:
 
 
 @router.post("/references/{kind}")
+@needs(Permission.CONTROL)
 def take_reference(
     request: Request, kind: ReferenceKind, wanted: ReferenceRequest | None = None
 ) -> Conditions:
@@ -79,7 +83,8 @@ def take_reference(
     return reference.conditions
 
 
-@router.put("/references/{kind}", openapi_extra=FILE_BODY)
+@router.put("/references/{kind}")
+@needs(Permission.CONTROL, upload=True)
 async def upload_reference(request: Request, kind: ReferenceKind) -> Conditions:
     """Use a reference from a frame file."""
     context = context_of(request)
@@ -105,6 +110,7 @@ async def upload_reference(request: Request, kind: ReferenceKind) -> Conditions:
 
 
 @router.put("/source")
+@needs(Permission.CONTROL)
 def choose_source(request: Request, choice: SourceChoice) -> State:
     """The service never falls back by itself. Whatever is not the camera is marked REPLAY."""
     station = context_of(request).station
@@ -117,6 +123,7 @@ def choose_source(request: Request, choice: SourceChoice) -> State:
 
 
 @router.put("/simulator", status_code=204)
+@needs(Permission.CONTROL)
 def change_simulator(request: Request, change: SimulatorChange) -> None:
     """Hold the white target in the simulator's view, cover its lens, or switch on its theatre lamps."""
     station = context_of(request).station

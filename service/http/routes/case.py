@@ -1,6 +1,6 @@
 from typing import Annotated
 
-from fastapi import APIRouter, Request
+from fastapi import Request
 from pydantic import BaseModel, Field
 
 from ....camera.recording.writer import RecordingStatus
@@ -8,9 +8,11 @@ from ....models.rules import TeachingPoint
 from ....models.teaching.learning import MAX_POINTS
 from ...faults import ConflictError
 from ...state import State, current_state
+from ..access import Permission
 from ..context import context_of
+from ..routing import declared_router, needs
 
-router = APIRouter(prefix="/v1", tags=["Case and teaching"])
+router = declared_router("Case and teaching", "/v1")
 
 
 class NewCase(BaseModel):
@@ -35,6 +37,7 @@ def _points(request: Request) -> list[TeachingPoint]:
 
 
 @router.post("/case", status_code=201)
+@needs(Permission.CONTROL)
 def start_case(request: Request, case: NewCase | None = None) -> State:
     """Start one operation."""
     station = context_of(request).station
@@ -43,6 +46,7 @@ def start_case(request: Request, case: NewCase | None = None) -> State:
 
 
 @router.post("/case/resume")
+@needs(Permission.CONTROL)
 def resume_case(request: Request) -> State:
     """Confirm that the waiting case goes on, with the same patient. Its model, references and teaching return."""
     station = context_of(request).station
@@ -51,6 +55,7 @@ def resume_case(request: Request) -> State:
 
 
 @router.delete("/case")
+@needs(Permission.CONTROL)
 def end_case(request: Request) -> State:
     """Drop the teaching and the registration, and stop recording. The case's files stay."""
     context = context_of(request)
@@ -59,12 +64,14 @@ def end_case(request: Request) -> State:
 
 
 @router.get("/teaching/points")
+@needs(Permission.WATCH)
 async def list_points(request: Request) -> list[TeachingPoint]:
     """A point that contradicts another has a warning."""
     return _points(request)
 
 
 @router.post("/teaching/points")
+@needs(Permission.CONTROL)
 def add_points(request: Request, new: NewPoints) -> list[TeachingPoint]:
     """Teach places of known tissue. A point on glare is refused."""
     context_of(request).station.add_points(
@@ -74,6 +81,7 @@ def add_points(request: Request, new: NewPoints) -> list[TeachingPoint]:
 
 
 @router.delete("/teaching/points/last")
+@needs(Permission.CONTROL)
 def undo_point(request: Request) -> list[TeachingPoint]:
     """Undo the last point."""
     context_of(request).station.undo_point()
@@ -81,6 +89,7 @@ def undo_point(request: Request) -> list[TeachingPoint]:
 
 
 @router.delete("/teaching/points")
+@needs(Permission.CONTROL)
 def clear_points(request: Request) -> list[TeachingPoint]:
     """Go back to the base model."""
     context_of(request).station.clear_points()
@@ -88,6 +97,7 @@ def clear_points(request: Request) -> list[TeachingPoint]:
 
 
 @router.post("/recording", status_code=201)
+@needs(Permission.CONTROL)
 def start_recording(request: Request) -> State:
     """Record into the case's folder, or into the data folder if there is no case."""
     station = context_of(request).station
@@ -96,6 +106,7 @@ def start_recording(request: Request) -> State:
 
 
 @router.delete("/recording")
+@needs(Permission.CONTROL)
 def stop_recording(request: Request) -> RecordingStatus:
     """Stop recording."""
     if (recorder := context_of(request).station.stop_recording()) is None:

@@ -2,7 +2,7 @@ import asyncio
 from typing import Annotated
 
 import numpy as np
-from fastapi import APIRouter, Query, Request, Response
+from fastapi import Query, Request, Response
 
 from ....camera.cube import Cube
 from ....camera.formats.arrays import format_of
@@ -12,9 +12,9 @@ from ....core.choices import Palette
 from ....models.maps.mapping import CalibratedModel, Display
 from ....models.maps.summary import MapSummary
 from ...faults import ConflictError
+from ..access import Permission
 from ..context import context_of
 from ..replies import (
-    FILE_BODY,
     JSON,
     MAP_RESPONSES,
     NPY,
@@ -24,14 +24,16 @@ from ..replies import (
     map_json,
     reply,
 )
+from ..routing import declared_router, needs
 
 MAX_DECODED_VALUES = 2**26
 _QUICK_BYTES = 8 * 2**20
 
-router = APIRouter(tags=["Maps"])
+router = declared_router("Maps")
 
 
-@router.post("/v1/classify", response_model=MapReply, responses=MAP_RESPONSES, openapi_extra=FILE_BODY)
+@router.post("/v1/classify", response_model=MapReply, responses=MAP_RESPONSES)
+@needs(Permission.WATCH, upload=True)
 async def classify(
     request: Request,
     plain: Annotated[bool, Query(description="The paper's result: no smoothing, nothing undecided.")] = False,

@@ -1,21 +1,25 @@
-from fastapi import APIRouter, Request, Response
+from fastapi import Request, Response
 from fastapi.responses import PlainTextResponse
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
 from ...faults import UnavailableError
 from ...state import State, current_state, disk_minutes
+from ..access import Permission
 from ..context import Context, context_of
+from ..routing import declared_router, needs
 
-router = APIRouter(tags=["State"])
+router = declared_router("State")
 
 
 @router.get("/healthz")
+@needs(Permission.PUBLIC)
 async def alive() -> dict[str, str]:
     """The process answers."""
     return {"status": "alive"}
 
 
 @router.get("/readyz")
+@needs(Permission.PUBLIC)
 async def ready(request: Request) -> dict[str, str]:
     """The kernels are warm and, if there is a source, there is a fresh map. 503 says what is needed."""
     live = context_of(request).live
@@ -28,6 +32,7 @@ async def ready(request: Request) -> dict[str, str]:
 
 
 @router.get("/metrics", response_class=PlainTextResponse)
+@needs(Permission.WATCH)
 def metrics(request: Request) -> Response:
     """For Prometheus."""
     return Response(
@@ -36,6 +41,7 @@ def metrics(request: Request) -> Response:
 
 
 @router.get("/v1/state")
+@needs(Permission.WATCH)
 async def state(request: Request) -> State:
     """Source, model, calibration, recording, case and alarms."""
     return current_state(context_of(request).station)

@@ -1,16 +1,16 @@
 import asyncio
 from typing import Annotated
 
-from fastapi import APIRouter, Query, Request, Response
+from fastapi import Query, Request, Response
 from pydantic import BaseModel, Field
 from pydantic_core import to_json
 
 from ....core.choices import Palette
-from ....core.errors import validated
 from ....models.maps.colours import png_bytes, stamped
 from ....models.maps.summary import MapSummary
 from ...faults import UnavailableError
 from ...live.queries import FrameFacts, PixelAnswer, frame_facts, pixel_answer
+from ..access import Permission
 from ..context import context_of
 from ..replies import (
     BINARY,
@@ -23,21 +23,15 @@ from ..replies import (
     map_content,
     map_json,
     packet_reply,
-    query_parameters,
     reply,
 )
+from ..routing import declared_router, needs
 
-router = APIRouter(prefix="/v1/live", tags=["Maps"])
+router = declared_router("Maps", "/v1/live")
 
 
 class LivePixel(PixelAnswer, FrameFacts):
     pass
-
-
-class PixelQuery(BaseModel):
-    row: int
-    column: int
-    frame: int | None = Field(default=None, description="A held frame instead of the live one.")
 
 
 class HoldRequest(BaseModel):
@@ -45,6 +39,7 @@ class HoldRequest(BaseModel):
 
 
 @router.get("/map", response_model=MapReply, responses=MAP_RESPONSES)
+@needs(Permission.WATCH)
 async def live_map(
     request: Request,
     plain: Annotated[bool, Query(description="The paper's result for the same frame.")] = False,
@@ -76,6 +71,7 @@ async def live_map(
 
 
 @router.get("/picture", response_class=Response, responses={200: {"content": {PNG: BINARY}}})
+@needs(Permission.WATCH)
 def live_picture(request: Request) -> Response:
     """The newest synthetic colour picture; grey while there are no references."""
     result = context_of(request).live.seen(None)
@@ -88,22 +84,29 @@ def live_picture(request: Request) -> Response:
     )
 
 
-@router.get("/point", response_model=LivePixel, openapi_extra=query_parameters(PixelQuery))
-async def live_point(request: Request) -> Response:
+@router.get("/point", response_model=LivePixel)
+@needs(Permission.WATCH)
+async def live_point(
+    request: Request,
+    row: int,
+    column: int,
+    frame: Annotated[int | None, Query(description="A held frame instead of the live one.")] = None,
+) -> Response:
     """Tissue, probabilities and spectrum at one pixel, or 503 if the map is stale."""
-    query = validated(PixelQuery, dict(request.query_params))
-    mapped = await context_of(request).mapped(query.frame)
-    answer = vars(pixel_answer(mapped.map, query.row, query.column)) | vars(frame_facts(mapped.result))
+    mapped = await context_of(request).mapped(frame)
+    answer = vars(pixel_answer(mapped.map, row, column)) | vars(frame_facts(mapped.result))
     return Response(to_json(answer), media_type=JSON)
 
 
 @router.post("/hold")
+@needs(Permission.WATCH)
 async def hold(request: Request, body: HoldRequest) -> FrameFacts:
     """Keep a frame for teaching, inspecting or registering. The last four held frames are kept."""
     return frame_facts(context_of(request).live.hold(body.frame))
 
 
 @router.get("/frames/{frame}", response_class=Response, responses=PACKET_RESPONSES)
+@needs(Permission.WATCH)
 async def held_frame(request: Request, frame: int) -> Response:
     """A held or recent frame, mapped by the model now in force."""
     return packet_reply(await context_of(request).mapped(frame))

@@ -1,19 +1,21 @@
 import asyncio
 from typing import Any
 
-from fastapi import APIRouter, Request, Response
+from fastapi import Request, Response
 from pydantic import BaseModel
 
 from ....models.maps.mapping import Display
 from ....models.maps.summary import ModelSummary
 from ....models.rules import TissueStatistics
+from ..access import Permission
 from ..context import Name, context_of
 from ..packets import legend
-from ..replies import BINARY, FILE_BODY
+from ..replies import BINARY
+from ..routing import declared_router, needs
 
 ONNX = "application/octet-stream"
 
-router = APIRouter(prefix="/v1", tags=["Models"])
+router = declared_router("Models", "/v1")
 
 
 class ModelChoice(BaseModel):
@@ -26,12 +28,14 @@ class LiveModel(ModelSummary):
 
 
 @router.get("/models")
+@needs(Permission.WATCH)
 async def list_models(request: Request) -> list[ModelSummary]:
     """Each with its measured accuracy on unseen patients."""
     return [ModelSummary.of(model) for model in context_of(request).station.library.models]
 
 
-@router.put("/models/{name}", openapi_extra=FILE_BODY)
+@router.put("/models/{name}")
+@needs(Permission.CONTROL, upload=True)
 async def upload_model(request: Request, name: Name) -> ModelSummary:
     """Store a model file. It is checked and tried, but not yet used."""
     context = context_of(request)
@@ -45,6 +49,7 @@ async def upload_model(request: Request, name: Name) -> ModelSummary:
 
 
 @router.get("/model")
+@needs(Permission.WATCH)
 async def live_model(request: Request) -> LiveModel:
     """The model in force, taught if there are points, with each tissue's mean spectrum and spread."""
     model = context_of(request).live.config.calibrated_model.model
@@ -54,12 +59,14 @@ async def live_model(request: Request) -> LiveModel:
 
 
 @router.get("/model/file", response_class=Response, responses={200: {"content": {ONNX: BINARY}}})
+@needs(Permission.WATCH)
 async def live_model_file(request: Request) -> Response:
     """The model in force as an ONNX file."""
     return Response(context_of(request).live.config.calibrated_model.model.content, media_type=ONNX)
 
 
 @router.put("/model")
+@needs(Permission.CONTROL)
 def choose_model(request: Request, choice: ModelChoice) -> ModelSummary:
     """Use another model from the next frame on. It is taught the case's points."""
     station = context_of(request).station
@@ -68,6 +75,7 @@ def choose_model(request: Request, choice: ModelChoice) -> ModelSummary:
 
 
 @router.put("/display")
+@needs(Permission.CONTROL)
 def choose_display(request: Request, display: Display) -> Display:
     """For the live map, on every screen."""
     context_of(request).station.choose_display(display)

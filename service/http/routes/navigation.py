@@ -1,17 +1,18 @@
 from typing import Annotated
 
 import numpy as np
-from fastapi import APIRouter, Query, Request, Response
+from fastapi import Query, Request, Response
 from pydantic import BaseModel, Field
 from pydantic_core import to_json
 
-from ....core.errors import validated
 from ....navigation.registration import Intrinsics, System, checked_pose, convert
 from ...faults import ConflictError
 from ...live.navigation import RegistrationReport
 from ...live.queries import FrameFacts, Outline, PointAnswer, frame_facts, point_answers, tumour_outlines
+from ..access import Permission
 from ..context import context_of
-from ..replies import JSON, query_parameters
+from ..replies import JSON
+from ..routing import declared_router, needs
 
 MAX_BATCH = 2000
 
@@ -20,7 +21,7 @@ Positive = Annotated[float, Field(ge=1, le=1e5)]
 Position = tuple[Number, Number, Number]
 MatrixRow = tuple[Number, Number, Number, Number]
 
-router = APIRouter(prefix="/v1", tags=["Navigation"])
+router = declared_router("Navigation", "/v1")
 
 
 class Pair(BaseModel):
@@ -59,13 +60,6 @@ class Batch(BaseModel):
     points: Annotated[list[Position], Field(min_length=1, max_length=MAX_BATCH)]
 
 
-class PointQuery(BaseModel):
-    x: Number
-    y: Number
-    z: Number
-    system: System
-
-
 class PointReply(PointAnswer, FrameFacts):
     system: System
 
@@ -81,6 +75,7 @@ class Outlines(FrameFacts):
 
 
 @router.put("/registration/points")
+@needs(Permission.CONTROL)
 def register_by_points(request: Request, given: ByPoints) -> RegistrationReport:
     """For a fixed camera. The registration is dropped when the picture shows that it has moved."""
     station = context_of(request).station
@@ -93,6 +88,7 @@ def register_by_points(request: Request, given: ByPoints) -> RegistrationReport:
 
 
 @router.put("/registration/camera")
+@needs(Permission.CONTROL)
 def register_by_pose(request: Request, given: ByPose) -> RegistrationReport:
     """For a tracked camera. Then send its pose at least once a second, here or over OpenIGTLink."""
     station = context_of(request).station
@@ -105,18 +101,21 @@ def register_by_pose(request: Request, given: ByPose) -> RegistrationReport:
 
 
 @router.put("/registration/pose", status_code=204)
+@needs(Permission.CONTROL)
 async def update_pose(request: Request, given: Pose) -> None:
     """The tracked camera's present pose."""
     context_of(request).station.navigation.update_pose(checked_pose(np.array(given.pose), given.system))
 
 
 @router.get("/registration")
+@needs(Permission.WATCH)
 async def registration(request: Request) -> RegistrationReport:
     """409 says why there is none."""
     return context_of(request).station.navigation.report
 
 
 @router.delete("/registration", status_code=204)
+@needs(Permission.CONTROL)
 def drop_registration(request: Request) -> None:
     """Drop the registration."""
     navigation = context_of(request).station.navigation
@@ -125,13 +124,11 @@ def drop_registration(request: Request) -> None:
     navigation.drop("the operator dropped it")
 
 
-@router.get("/navigation/point", response_model=PointReply, openapi_extra=query_parameters(PointQuery))
-async def point(request: Request) -> Response:
+@router.get("/navigation/point", response_model=PointReply)
+@needs(Permission.WATCH)
+async def point(request: Request, x: Number, y: Number, z: Number, system: System) -> Response:
     """The tissue at a point in the patient, in millimetres. None outside the view or over 5 mm from the plane."""
-    context, (x, y, z, system) = (
-        context_of(request),
-        vars(validated(PointQuery, dict(request.query_params))).values(),
-    )
+    context = context_of(request)
     mapped = context.live.mapped()
     (answer,) = point_answers(
         mapped.map, context.station.navigation.registration_for(mapped.result), np.array([(x, y, z)]), system
@@ -142,6 +139,7 @@ async def point(request: Request) -> Response:
 
 
 @router.post("/navigation/points")
+@needs(Permission.WATCH)
 def points(request: Request, batch: Batch) -> BatchReply:
     """Many points on one map."""
     context = context_of(request)
@@ -156,6 +154,7 @@ def points(request: Request, batch: Batch) -> BatchReply:
 
 
 @router.get("/navigation/outlines")
+@needs(Permission.WATCH)
 def outlines(
     request: Request,
     system: Annotated[System | None, Query(description="Give it to get millimetres too.")] = None,

@@ -2,7 +2,7 @@ import asyncio
 from typing import Annotated
 
 import numpy as np
-from fastapi import APIRouter, Path, Query, Request, Response
+from fastapi import Path, Query, Request, Response
 from pydantic import BaseModel, Field
 
 from ....camera.picture import colour_picture
@@ -14,13 +14,15 @@ from ...cases.record import CASE_FILE
 from ...cases.review import Labelling
 from ...data_folder import SAFE_NAME
 from ...faults import ConflictError
+from ..access import Permission
 from ..context import Name, context_of
 from ..packets import MEDIA_TYPE, pack
 from ..replies import BINARY, PACKET_RESPONSES, packet_reply
+from ..routing import declared_router, needs
 
 _BYTES = "application/octet-stream"
 
-router = APIRouter(prefix="/v1", tags=["Review and labelling"])
+router = declared_router("Review and labelling", "/v1")
 
 
 class StoredRecording(BaseModel):
@@ -55,6 +57,7 @@ class Signature(BaseModel):
 
 
 @router.get("/recordings")
+@needs(Permission.WATCH)
 def list_recordings(request: Request) -> list[StoredRecording]:
     """The newest first."""
     return [
@@ -68,6 +71,7 @@ def list_recordings(request: Request) -> list[StoredRecording]:
 
 
 @router.get("/recordings/{name}")
+@needs(Permission.WATCH)
 def describe_recording(request: Request, name: Name) -> RecordingFacts:
     """Its length so far."""
     recording = context_of(request).review.recording(name)
@@ -77,6 +81,7 @@ def describe_recording(request: Request, name: Name) -> RecordingFacts:
 
 
 @router.get("/recordings/{name}/frames/{place}", response_class=Response, responses=PACKET_RESPONSES)
+@needs(Permission.WATCH)
 async def recorded_frame(
     request: Request,
     name: Name,
@@ -106,6 +111,7 @@ def _state(labelling: Labelling) -> LabellingState:
 
 
 @router.post("/labelling", status_code=201)
+@needs(Permission.CONTROL)
 def start_labelling(request: Request, choice: FrameChoice) -> LabellingState:
     """Choose the frame to label. Unsaved regions of the previous one are dropped."""
     context = context_of(request)
@@ -139,6 +145,7 @@ def start_labelling(request: Request, choice: FrameChoice) -> LabellingState:
 
 
 @router.get("/labelling/frame", response_class=Response, responses=PACKET_RESPONSES)
+@needs(Permission.WATCH)
 def labelling_frame(request: Request) -> Response:
     """The picture, followed by one more plane: the labels so far."""
     labelling = _labelling(request)
@@ -147,6 +154,7 @@ def labelling_frame(request: Request) -> Response:
 
 
 @router.get("/labelling/angles", response_class=Response, responses={200: {"content": {_BYTES: BINARY}}})
+@needs(Permission.WATCH)
 def angles(request: Request, row: int, column: int) -> Response:
     """Every pixel's spectral angle to this one, as little-endian float32 in radians, for a live slider."""
     return Response(
@@ -155,6 +163,7 @@ def angles(request: Request, row: int, column: int) -> Response:
 
 
 @router.post("/labelling/regions")
+@needs(Permission.CONTROL)
 def add_region(request: Request, region: Region) -> LabellingState:
     """Label everything within the threshold of the reference pixel, and inside the outline if there is one."""
     labelling = _labelling(request)
@@ -164,6 +173,7 @@ def add_region(request: Request, region: Region) -> LabellingState:
 
 
 @router.delete("/labelling/regions/last")
+@needs(Permission.CONTROL)
 def undo_region(request: Request) -> LabellingState:
     """Undo the last region."""
     labelling = _labelling(request)
@@ -175,6 +185,7 @@ def undo_region(request: Request) -> LabellingState:
 
 
 @router.post("/labelling/save")
+@needs(Permission.CONTROL)
 def save_labels(request: Request, signature: Signature) -> LabellingState:
     """Write the cube and its labels into the case's folder, which `cortimap train` then takes as it is."""
     labelling, station = _labelling(request), context_of(request).station

@@ -3,20 +3,23 @@ import io
 import zipfile
 from typing import Literal
 
-from fastapi import APIRouter, Request, Response
+from fastapi import Request, Response
 
 from ...cases.snapshots import SnapshotRecord, read_record, read_snapshot, save_snapshot
 from ...faults import ConflictError
 from ...links import dicom
+from ..access import Permission
 from ..context import Name, context_of
 from ..replies import BINARY, PNG
+from ..routing import declared_router, needs
 
 ZIP = "application/zip"
 
-router = APIRouter(prefix="/v1/snapshots", tags=["Snapshots"])
+router = declared_router("Snapshots", "/v1/snapshots")
 
 
 @router.post("", status_code=201)
+@needs(Permission.CONTROL)
 async def take_snapshot(request: Request, frame: int | None = None) -> SnapshotRecord:
     """Save the live frame, or a held one, with its picture and map."""
     context = context_of(request)
@@ -32,12 +35,14 @@ async def take_snapshot(request: Request, frame: int | None = None) -> SnapshotR
 
 
 @router.get("")
+@needs(Permission.WATCH)
 def list_snapshots(request: Request) -> list[SnapshotRecord]:
     """The newest first."""
     return [read_record(folder) for folder in context_of(request).station.data.all("snapshots")]
 
 
 @router.get("/{name}/{part}.png", response_class=Response, responses={200: {"content": {PNG: BINARY}}})
+@needs(Permission.WATCH)
 def snapshot_image(request: Request, name: Name, part: Literal["picture", "map"]) -> Response:
     """A snapshot's picture or map."""
     return Response(
@@ -47,6 +52,7 @@ def snapshot_image(request: Request, name: Name, part: Literal["picture", "map"]
 
 
 @router.post("/{name}/dicom", response_class=Response, responses={200: {"content": {ZIP: BINARY}}})
+@needs(Permission.CONTROL)
 def export_dicom(request: Request, name: Name, patient: dicom.Patient, send: bool = False) -> Response:
     """Secondary Capture and Segmentation files, zipped. With `send`, they also go to the configured DICOM peer."""
     station = context_of(request).station

@@ -3,7 +3,7 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Annotated
 
-from fastapi import APIRouter, Query, Request
+from fastapi import Query, Request
 from pydantic import BaseModel, Field
 
 from ....camera.formats.arrays import Upload
@@ -13,12 +13,13 @@ from ....spectra.formats.files import read_spectra
 from ....spectra.grader import Grade, Grader
 from ....spectra.preparation import Preparation
 from ...faults import ConflictError, NotFoundError
-from ..replies import FILE_BODY
+from ..access import Permission
+from ..routing import declared_router, needs
 from ..uploads import Uploads
 
 MAX_SPECTRA = 10_000
 
-router = APIRouter(prefix="/v1/spectra", tags=["Spectra"])
+router = declared_router("Spectra", "/v1/spectra")
 
 
 class SpectraModel(BaseModel):
@@ -58,11 +59,13 @@ class SpectraService:
 
 
 @router.get("/models")
+@needs(Permission.WATCH)
 async def spectra_models(request: Request) -> list[SpectraModel]:
     return [SpectraModel.of(grader) for grader in request.app.state.spectra_service.graders]
 
 
-@router.post("/classify", openapi_extra=FILE_BODY)
+@router.post("/classify")
+@needs(Permission.WATCH, upload=True)
 async def grade_spectra(
     request: Request,
     model: Annotated[str | None, Query(description="By name; the default is the first.")] = None,

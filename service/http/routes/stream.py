@@ -10,7 +10,7 @@ from ....camera.picture import band_picture
 from ....core.layers import PICTURE
 from ...live.queries import frame_facts
 from ...live.results import FrameResult
-from ..access import SUBPROTOCOL
+from ..access import SUBPROTOCOL, Permission, permission_of
 from ..context import Context, context_of
 from ..packets import pack
 
@@ -26,6 +26,8 @@ class StreamRequest(BaseModel):
 
 @router.websocket("/v1/live/stream")
 async def stream(socket: WebSocket) -> None:
+    if permission_of(socket) < Permission.WATCH:
+        return await socket.close(1008)
     context = context_of(socket)
     if context.stream_clients >= MAX_CLIENTS:
         return await socket.close(1013)

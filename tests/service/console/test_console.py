@@ -1,9 +1,12 @@
 import re
 import signal
+import sys
 
+import numpy as np
 import pytest
 from playwright.sync_api import expect
 
+from cortimap.camera.recording.reader import Recording
 from support import deep_inside, eventually, succeed, tap_pixel
 
 MARKUP = '<img src=x onerror="throw 1"> & <b>Zoë</b>'
@@ -182,3 +185,41 @@ def test_views_and_teaching_by_keyboard_with_a_token(serve_simulator, open_conso
     expect(page.locator("#taught")).to_have_text("Taught, 1")
     keys.press("f")
     page.wait_for_function("() => document.fullscreenElement")
+
+
+ONE_MORE_LAYER = """
+import numpy as np
+from cortimap.cli.main import main
+from cortimap.core.layers import ColourStop, Layer
+from cortimap.service.live import pipeline
+
+SCALE = ColourStop(-1, (0, 0, 200), "Left"), ColourStop(1, (200, 0, 0), "Right")
+SIDE = Layer("side", "float32", scale=SCALE, stored=True)
+
+def map_image(*given, usual=pipeline.map_image):
+    tissue_map = usual(*given)
+    tissue_map.layers[SIDE] = np.tile(np.float32([-1, 0, 1, np.nan, 0]), (100, 34))
+    return tissue_map
+
+pipeline.map_image = map_image
+main()
+"""
+
+
+@pytest.mark.parametrize("open_console", ["theatre"], indirect=True)
+def test_a_new_layer_needs_one_definition(serve_simulator, open_console, tmp_path):
+    server = serve_simulator(
+        "--record", tmp_path / "r.mcap", command=(sys.executable, "-c", ONE_MORE_LAYER, "serve")
+    )
+    page = open_console(server)
+    open_tab(page, "View")
+    press(page, re.compile("^Side$"))
+    expect(page.locator("#legend")).to_have_text("LeftRight")
+    painted = [[0, 0, 200, 255], [100, 0, 100, 255], [200, 0, 0, 255], [0, 0, 0, 0]]
+    eventually(lambda: [colour_at(page, 9, column) for column in range(4)] == painted)
+    server.ready().ok("POST", "/v1/snapshots")
+    server.stop()
+    with Recording(tmp_path / "r.mcap") as recording:
+        recorded = recording.layers_of(recording.index_of(recording.map(2)[0].frame))["side"]
+    for values in (recorded, np.load(next(server.data.glob("snapshots/*/side.npy")))):
+        np.testing.assert_array_equal(values[9, :4], [-1, 0, 1, np.nan])

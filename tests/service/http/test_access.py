@@ -34,6 +34,26 @@ def test_a_page_from_another_origin_can_neither_read_nor_control(still):
         still.websocket(origin="http://other.example")
 
 
+def test_every_route_keeps_out_those_without_its_permission(serve_simulator):
+    server, statuses = serve_simulator(environment=TOKENS), {}
+    for template, methods in server.ok("GET", "/openapi.json")["paths"].items():
+        for method in methods:
+            answers = (
+                server.request(method, re.sub(r"\{\w+\}", "1", template), headers=headers).status_code
+                for headers in ({}, {"Authorization": f"Bearer {WATCH}"})
+            )
+            statuses[method, template] = tuple(answers)
+    assert {path for (_, path), (anyone, _) in statuses.items() if anyone != 401} == {"/healthz", "/readyz"}
+    assert {
+        path for (method, path), (_, watcher) in statuses.items() if method != "get" and watcher != 403
+    } == {
+        "/v1/classify",
+        "/v1/spectra/classify",
+        "/v1/navigation/points",
+        "/v1/live/hold",
+    }
+
+
 def test_names_cannot_lead_out_of_the_data_folder(still, svm):
     for name in ("..%2F..%2Fm", "%2Ftmp%2Fm", "..", "a%5Cb", ".hidden"):
         assert still.put(f"/v1/models/{name}", content=svm.content).is_client_error

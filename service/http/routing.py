@@ -1,0 +1,79 @@
+"""What each route declares: the permission that it needs, and whether its body is a file."""
+
+from collections.abc import Callable, Coroutine
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from fastapi import APIRouter, HTTPException, Request, Response
+from fastapi.routing import APIRoute
+from starlette.types import Message
+
+from ..faults import TooLargeError
+from .access import Permission, permission_of
+from .replies import BINARY
+from .uploads import MAX_UPLOAD_BYTES
+
+MAX_JSON_BYTES = 2**20
+_FILE_BODY = {"requestBody": {"required": True, "content": {"application/octet-stream": BINARY}}}
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+@dataclass(frozen=True)
+class _Needs:
+    permission: Permission
+    upload: bool
+
+
+_declared: dict[Callable[..., Any], _Needs] = {}
+
+
+def needs(permission: Permission, *, upload: bool = False) -> Callable[[F], F]:
+    """Declare an endpoint's permission. With `upload`, its body is a file of up to 256 MiB."""
+
+    def declare(endpoint: F) -> F:
+        _declared[endpoint] = _Needs(permission, upload)
+        return endpoint
+
+    return declare
+
+
+class DeclaredRoute(APIRoute):
+    """Checks the permission and the body's size before the body is read. An undeclared endpoint is an error."""
+
+    def __init__(self, path: str, endpoint: Callable[..., Any], **options: Any) -> None:
+        self.needs = _declared[endpoint]
+        if self.needs.upload:
+            options["openapi_extra"] = _FILE_BODY | (options.get("openapi_extra") or {})
+        super().__init__(path, endpoint, **options)
+
+    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+        handle, limit = super().get_route_handler(), MAX_UPLOAD_BYTES if self.needs.upload else MAX_JSON_BYTES
+
+        async def checked(request: Request) -> Response:
+            if (granted := permission_of(request)) < self.needs.permission:
+                if granted == Permission.WATCH:
+                    raise HTTPException(403, "this needs the control token")
+                raise HTTPException(401, "a watch or control token is needed", {"WWW-Authenticate": "Bearer"})
+            return await handle(request if request.method == "GET" else _limited(request, limit))
+
+        return checked
+
+
+def declared_router(tag: str, prefix: str = "") -> APIRouter:
+    return APIRouter(prefix=prefix, tags=[tag], route_class=DeclaredRoute)
+
+
+def _limited(request: Request, limit: int) -> Request:
+    """FastAPI's own limit answers in plain text, where clients expect problem details."""
+    too_large, received = TooLargeError(f"the body is over the limit of {limit:,} bytes"), 0
+    if int(request.headers.get("content-length", 0)) > limit:
+        raise too_large
+
+    async def receive() -> Message:
+        nonlocal received
+        message = await request.receive()
+        if (received := received + len(message.get("body", b""))) > limit:
+            raise too_large
+        return message
+
+    return Request(request.scope, receive)
