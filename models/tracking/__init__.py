@@ -1,0 +1,1 @@
+"""Following tissue from frame to frame, and keeping the teaching true to it."""
