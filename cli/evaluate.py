@@ -3,11 +3,11 @@ from typing import Annotated
 
 from typer import Option
 
-from ..core.choices import Kind, Protocol
+from ..core.choices import BALANCE, CLICKS, MAX_PIXELS, Kind, Protocol
 from ..core.errors import InputError
 from ..core.progress import showing_progress
 from . import options
-from .output import print_metrics
+from .output import print_accuracy
 
 
 def evaluate(
@@ -21,19 +21,21 @@ def evaluate(
     ] = None,
     protocol: Protocol = Protocol.UNSEEN_PATIENT,
     plain: options.Plain = False,
-    clicks: Annotated[int, Option(min=1, max=10, help="Per tissue, for the taught protocol's headline.")] = 3,
+    clicks: Annotated[
+        int, Option(min=1, max=10, help="Per tissue, for the taught protocol's headline.")
+    ] = CLICKS,
     splits: Annotated[int | None, Option(min=1, help="Run only so many of the protocol's folds.")] = None,
     tune: Annotated[
-        bool | None, Option(help="Tune the SVM and the forest. On by default in the paper's two protocols.")
-    ] = None,
+        bool, Option(help="Choose the SVM's C or the forest's depth; the paper does not.")
+    ] = False,
     scheduler: options.Scheduler = None,
     sensor: options.SensorFile = None,
     matrix: options.Matrix = None,
     classes: options.Classes = None,
     folds: options.Folds = None,
-    max_pixels: options.MaxPixels = 200_000,
+    max_pixels: options.MaxPixels = MAX_PIXELS,
     steps: options.Steps = None,
-    balance: options.Balance = 0.5,
+    balance: options.Balance = BALANCE,
     checkpoints: options.Checkpoints = None,
     seed: options.Seed = 0,
 ) -> None:
@@ -41,12 +43,9 @@ def evaluate(
     from ..models.model import Model
     from ..training.datasets.discovery import read_cohort
     from ..training.evaluation import evaluate as evaluation
-    from ..training.metrics import KEY_METRICS
     from ..training.recipe import Recipe
     from ..training.reports.map_report import write_report
 
-    if tune is None:
-        tune = protocol in (Protocol.UNSEEN_CAPTURE, Protocol.WITHIN_PATIENT)
     subjects: list[Recipe | Model] = [
         *(
             Recipe(k, seed, tune, folds, max_pixels, steps=steps, balance=balance, checkpoints=checkpoints)
@@ -71,7 +70,8 @@ def evaluate(
         )
     for name, figures in write_report(out, result)["kinds"].items():
         for variant in (evaluation.SHOWN, evaluation.PLAIN):
-            print_metrics(f"{name}, {variant}", figures[variant]["mean"], KEY_METRICS)
-    if result.leak:
-        print(f"This evaluation leaks. {result.leak}")
+            summary = figures[variant]
+            print_accuracy(f"{name}, {variant}", summary["mean"], summary["worst"], summary["never_shown"])
+    for leak in result.leaks:
+        print(f"This evaluation leaks. {leak}")
     print(out / "report.html")

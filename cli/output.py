@@ -24,6 +24,19 @@ def print_metrics(title: str, metrics: Mapping[str, Any], names: Sequence[str]) 
     print(f"{title}: {', '.join(figures)}")
 
 
+def print_accuracy(
+    title: str, mean: dict[str, Any], worst: dict[str, Any], never_shown: Sequence[str] = ()
+) -> None:
+    """Print a tissue map's key figures, one a line, each with its worst patient."""
+    from ..training.metrics import hollow_figure, key_metrics
+
+    names = [name for name in key_metrics(mean) if mean[name] is not None]
+    print(f"{title}:")
+    for name in names:
+        remark = hollow_figure(name, never_shown) or f"worst patient {worst[name]:.3f}"
+        print(f"  {name.replace('_', ' '):{max(map(len, names))}} {mean[name]:.3f} ({remark})")
+
+
 def refuse_overwriting(out: Path, *inputs: Path | None) -> None:
     if out.exists() and any(path and path.exists() and out.samefile(path) for path in inputs):
         raise InputError(f"{out}: is one of the inputs; choose another --out")

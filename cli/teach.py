@@ -21,10 +21,12 @@ def teach(
     bit_depth: options.BitDepth = None,
 ) -> None:
     """Adapt a model to one patient, from a few points of known tissue."""
+    from ..camera.cube import Cube
     from ..camera.formats.images import prepared, read_image
     from ..core.files import write_whole
     from ..core.tables import read_records, whole_number
     from ..models.maps.mapping import CalibratedModel
+    from ..models.maps.summary import evidence_notes
     from ..models.model import Model
     from ..models.rules import TeachingPoint
     from ..models.teaching import learning as teaching
@@ -50,11 +52,13 @@ def teach(
     with naming(image):
         cube = calibrated_model.cube_of(given)
     with naming(clicks):
-        taught = teaching.teach(
-            calibrated_model.model, cube, teaching.lessons_from(calibrated_model.model, cube, points)
-        )
+        lessons = teaching.lessons_from(calibrated_model.model, cube, points)
+        taken_with = calibration.sensor if calibration and not isinstance(given, Cube) else None
+        taught = teaching.teach(calibrated_model.model, cube, lessons, sensor=taken_with)
     write_whole(out, taught.content)
     print(f"{out}: taught with {len(points)} point(s), for this patient only")
+    for note in evidence_notes(taught.card):
+        print(f"note: {note}")
     for point in taught.card.provenance.points:
         if point.warning:
             print(f"warning: the {point.tissue} point at ({point.row}, {point.column}) {point.warning}")

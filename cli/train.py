@@ -3,10 +3,10 @@ from typing import Annotated
 
 from typer import Option
 
-from ..core.choices import Kind
+from ..core.choices import BALANCE, MAX_PIXELS, Kind
 from ..core.progress import showing_progress
 from . import options
-from .output import print_metrics, refuse_overwriting
+from .output import print_accuracy, refuse_overwriting
 
 
 def train(
@@ -20,18 +20,17 @@ def train(
         bool, Option("--tune", help="Choose the SVM's C or the forest's depth by cross-validation.")
     ] = False,
     folds: options.Folds = None,
-    max_pixels: options.MaxPixels = 200_000,
+    max_pixels: options.MaxPixels = MAX_PIXELS,
     steps: options.Steps = None,
-    balance: options.Balance = 0.5,
+    balance: options.Balance = BALANCE,
     checkpoints: options.Checkpoints = None,
     seed: options.Seed = 0,
 ) -> None:
     """Train a model. With --sensor, on the bands that the data shares with that sensor."""
     from ..core.files import write_whole
-    from ..models.maps.summary import ModelSummary
+    from ..models.maps.summary import evidence_notes
     from ..training import train as training
     from ..training.datasets.discovery import read_cohort
-    from ..training.metrics import KEY_METRICS
     from ..training.recipe import Recipe
 
     refuse_overwriting(out, *data, sensor)
@@ -46,10 +45,7 @@ def train(
         f"{out}: {kind}, {cohort.bands} bands, {cohort.counts.sum():,} pixels of {len(cohort.patients)} patient(s)"
     )
     if accuracy := model.card.accuracy:
-        print_metrics("On unseen patients, as shown", accuracy.shown, KEY_METRICS)
-        print_metrics("On unseen patients, plain", accuracy.plain, KEY_METRICS)
-    if "healthy" in cohort.classes.values() and not ModelSummary.of(model).shows_healthy:
-        print(
-            "It has not shown that it tells healthy from tumour in a new patient, "
-            "so healthy stays undecided until taught."
-        )
+        print_accuracy("On unseen patients, as shown", accuracy.shown, accuracy.worst, accuracy.never_shown)
+        print_accuracy("On unseen patients, plain", accuracy.plain, accuracy.worst_plain)
+    for note in evidence_notes(model.card):
+        print(f"note: {note}")

@@ -1,6 +1,11 @@
-"""Names that users choose among. They live here so that `--help` needs no heavy import."""
+"""Names that users choose among, and defaults. They live here so that `--help` needs no heavy import."""
 
 from enum import StrEnum
+
+# Defaults of map training, for the commands and for `Recipe`.
+MAX_PIXELS = 200_000
+BALANCE = 0.5
+CLICKS = 3
 
 
 class Kind(StrEnum):
@@ -19,6 +24,10 @@ class Protocol(StrEnum):
     UNSEEN_CAPTURE = "unseen-capture"
     WITHIN_PATIENT = "within-patient"
     TAUGHT = "taught"
+
+    @property
+    def is_the_papers(self) -> bool:
+        return self in (Protocol.UNSEEN_CAPTURE, Protocol.WITHIN_PATIENT)
 
 
 class SpectraKind(StrEnum):

@@ -7,9 +7,10 @@ from typing import Annotated, Any, Self
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, model_validator
 
-from .rules import Rules, Spectrum, TeachingPoint, TissueStatistics
+from ..core.tissue import Role, Roles, brain_roles, unstated_roles, with_role
+from .rules import EVEN_ODDS, Rules, Spectrum, TeachingPoint, TissueStatistics
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 Classes = Annotated[dict[Annotated[int, Field(ge=1, le=254)], str], Field(min_length=2)]
 
@@ -29,11 +30,14 @@ class Provenance(BaseModel):
 
 
 class Accuracy(BaseModel):
-    """Measured on patients that the scored models had not seen, and averaged over them."""
+    """Means over patients, each scored by a model and thresholds that were chosen without them."""
 
     patients: int
     shown: dict[str, float | None] = Field(description="With the default smoothing and rules.")
     plain: dict[str, float | None]
+    worst: dict[str, float | None] = Field(default={}, description="Each shown figure's worst patient.")
+    worst_plain: dict[str, float | None] = {}
+    never_shown: list[str] = Field(default=[], description="Errors towards these are 0 for that reason only.")
 
 
 class ModelCard(BaseModel):
@@ -42,6 +46,7 @@ class ModelCard(BaseModel):
     format_version: int = FORMAT_VERSION
     kind: str
     classes: Classes
+    roles: Roles = Field(default={}, description="By label. With any missing, nothing is shown untaught.")
     bands: int = Field(ge=1)
     wavelengths_nm: list[FiniteFloat] | None = Field(description="Null if the training data had none.")
     context: int | None = Field(
@@ -56,6 +61,13 @@ class ModelCard(BaseModel):
     tissues: TissueStatistics | None = None
 
     @model_validator(mode="after")
+    def _check_labels(self) -> Self:
+        rules = self.rules
+        if unknown := {*self.roles, *rules.minimum_odds, *rules.withheld, *rules.untested} - {*self.classes}:
+            raise ValueError(f"the roles or rules name the label {min(unknown)}, which is not a class")
+        return self
+
+    @model_validator(mode="after")
     def _check_band_counts(self) -> Self:
         """The kernels check no bounds."""
         spectra: list[Spectrum] = [] if self.wavelengths_nm is None else [self.wavelengths_nm]
@@ -63,6 +75,10 @@ class ModelCard(BaseModel):
             spectra += [*novelty.axes, *novelty.centres]
         if healthy_similarity := self.rules.healthy_similarity:
             spectra += [*healthy_similarity.whitening, healthy_similarity.centre]
+        if picture := self.rules.taught_picture:
+            spectra += [*picture.whitening, *picture.spectra]
+            if len(picture.whitening) != self.bands:
+                raise ValueError("the taught picture's whitening must be square")
         if tissues := self.tissues:
             spectra += [*tissues.means.values(), *tissues.spreads.values(), *tissues.covariance]
         if any(len(spectrum) != self.bands for spectrum in spectra):
@@ -71,9 +87,47 @@ class ModelCard(BaseModel):
 
     @property
     def wavelengths(self) -> np.ndarray | None:
+        """(bands,) in nm, or None if the training data had none."""
         return None if self.wavelengths_nm is None else np.array(self.wavelengths_nm)
 
     @property
     def labels(self) -> np.ndarray:
         """The label of each output channel."""
         return np.array(sorted(self.classes), np.uint8)
+
+    @property
+    def shows_healthy(self) -> bool:
+        """Whether the default map can show a harmless class."""
+        return any(label in self.rules.minimum_odds for label in with_role(Role.HARMLESS, self.roles))
+
+
+def upgraded(card: ModelCard) -> ModelCard:
+    """The card in today's format. Version 1 had no guarantee, so its harmless class is no longer shown."""
+    if card.format_version == FORMAT_VERSION:
+        return card
+    roles = brain_roles(card.classes)
+    if reason := unstated_roles(card.classes, roles):
+        withheld = dict.fromkeys(card.classes, reason)
+    else:
+        reason = (
+            "it was taught by an earlier version, which kept no record of the picture; teach it again"
+            if card.provenance.points
+            else "its threshold is from an earlier version, and has no guarantee; train it again"
+        )
+        withheld = dict.fromkeys(with_role(Role.HARMLESS, roles), reason)
+    shown = [label for label in card.classes if label not in withheld]
+    rules = {
+        "minimum_odds": dict.fromkeys(shown, EVEN_ODDS),
+        "merged_blood_odds": EVEN_ODDS if shown else None,
+        "withheld": withheld,
+        "untested": shown,
+    }
+    return card.model_copy(
+        update={
+            "format_version": FORMAT_VERSION,
+            "roles": roles,
+            "rules": card.rules.model_copy(update=rules),
+            # Its shown figures were scored on the patients that chose the threshold.
+            "accuracy": card.accuracy and card.accuracy.model_copy(update={"shown": {}}),
+        }
+    )

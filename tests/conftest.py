@@ -69,13 +69,26 @@ def cohort(simulated):
 
 
 @pytest.fixture(scope="session")
-def svm(cohort):
-    return train(cohort, Recipe(Kind.SVM, max_pixels=8000))
+def large_cohort(tmp_path_factory):
+    """Enough tiny patients for healthy tissue to be shown untaught."""
+    folder = tmp_path_factory.mktemp("large-cohort")
+    return read_cohort([write_cohort(folder, patients=24, variation=0.5, frame_shape=(200, 300))])
 
 
 @pytest.fixture(scope="session")
-def forest(cohort):
-    return train(cohort, Recipe(Kind.FOREST, max_pixels=2000, folds=2))
+def svm(large_cohort):
+    return train(large_cohort, Recipe(Kind.SVM, max_pixels=8000, folds=3))
+
+
+@pytest.fixture(scope="session")
+def forest(large_cohort):
+    return train(large_cohort, Recipe(Kind.FOREST, max_pixels=2000, folds=2))
+
+
+@pytest.fixture(scope="session")
+def small_svm(cohort):
+    """Trained on too few patients to show healthy tissue untaught."""
+    return train(cohort, Recipe(Kind.SVM, max_pixels=8000))
 
 
 @pytest.fixture(scope="session")

@@ -1,123 +1,159 @@
-"""The rules that a model earns on patients that it was not trained on."""
+"""From which odds each class may be shown, judged by the errors on held-out patients.
 
-from collections import defaultdict
+Harmless classes get their threshold by conformal risk control over patients (Angelopoulos et al. 2022, "Conformal
+Risk Control", theorem 1). A patient's loss is the share of a critical class that is shown as harmless. It falls as
+the threshold rises, and is at most 1. So if n patients' losses have (sum + 1) / (n + 1) ≤ `RISK`, then the expected
+loss of the next patient is at most `RISK`. The other limits here can only raise that threshold.
+"""
+
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy import special, stats
 
-from ..core.tissue import UNLABELLED, find_label
-from ..models.card import Accuracy
-from ..models.maps import novelty
-from ..models.maps.mapping import rivals_of_healthy
-from ..models.model import Model
-from ..models.rules import NoveltyRule, Rules
-from .datasets.cohort import Capture, Cohort
-from .datasets.folds import Fold
-from .metrics import mean_metrics
-from .scoring import both_maps, summed, tally_map
+from ..core.tissue import UNLABELLED, Role, Roles, unstated_roles, with_role
+from ..models.maps.decision import Thresholds, odds_of_likeliest
+from ..models.maps.mapping import TissueMap
 
-MIN_PATIENTS = 3  # With two, a network earned a threshold that showed the third's tumour as healthy.
-MEAN_TUMOUR_SHOWN_HEALTHY = 0.025
-WORST_TUMOUR_SHOWN_HEALTHY = 0.10
-MIN_HEALTHY_KEPT = 0.5
-_HEALTHY_FOR_MARGIN = 0.05
-_ODDS_FLOOR = 1e-3  # A forest gives probabilities of exactly 0.
-_WITHIN_TUMOUR = 1.0  # In log-odds: how far its pixels lie above its mean.
-_THRESHOLDS = 1 - np.geomspace(0.3, 1e-4, 80)
-_FAMILIAR_SHARE = 0.97
-_FAMILIAR_MARGIN = 1.2
+RISK = 0.05
+# The bound needs 1 / RISK − 1 patients. One more lets each be scored under a threshold that the others chose.
+GUARANTEE_PATIENTS = math.ceil(1 / RISK)
+ODDS = np.geomspace(1, 1e8, 129)  # The thresholds that are tried.
+
+_MIN_PATIENTS = 2
+_MEAN_HARM = {Role.HARMLESS: 0.03, Role.CRITICAL: 0.025, Role.OTHER: 0.015}  # Shared among a role's classes.
+_PRECISION = 0.95
+_PRECISION_OF_PAIR = (
+    0.90  # With two patients, each held-out model knew only one, and understates the final one.
+)
+# With too few patients for the guarantee, a threshold may pass by luck. These limits then hold too.
+_WORST_HARM = 0.10
+_SENSITIVITY = 1 / 3
+_LEAST_ODDS = 3.0
 
 
-class HeldOutModel(NamedTuple):
-    """A model without rules, its novelty rule without a limit, and captures of patients that it never saw."""
+class Counts(NamedTuple):
+    """One patient's labelled pixels. Classes are in ascending label order."""
 
-    model: Model
-    novelty: NoveltyRule
-    held_out: list[Capture]
+    present: np.ndarray  # (true classes,)
+    shown: np.ndarray  # (true classes, shown classes, thresholds): how many reach each of `ODDS`.
 
-
-def novelty_limit(held_out: Sequence[tuple[NoveltyRule, Fold]], cohort: Cohort, own: NoveltyRule) -> float:
-    """Wide enough for nearly all the tissue of nearly all new patients, and of the training ones."""
-
-    def reach(rule: NoveltyRule, capture: Capture) -> float:
-        cube, labels = capture.load()
-        return float(np.quantile(novelty.distances(cube.data, rule)[labels != UNLABELLED], _FAMILIAR_SHARE))
-
-    seen = [reach(own, capture) for capture in cohort.captures]
-    unseen = [reach(rule, capture) for rule, fold in held_out for capture in fold.test]
-    limits = [np.quantile(seen, 0.9) * (1 if unseen else 2), np.quantile(unseen or [0], 0.9)]
-    return _FAMILIAR_MARGIN * float(max(limits))
-
-
-def healthy_threshold(held_out_models: Sequence[HeldOutModel], classes: dict[int, str]) -> float | None:
-    """A threshold that shows next to no held-out tumour as healthy; None if little healthy is left.
-
-    A threshold that hides most healthy tissue has not shown that the model can tell the two apart.
-    """
-    healthy, rivals = find_label("healthy", classes), rivals_of_healthy(classes)
-    if healthy is None:
-        return None
-    passed = defaultdict(list), defaultdict(list)  # Healthy, then its rivals.
-    tumour_odds = defaultdict(list)
-    for model, _, held_out in held_out_models:
-        known = model.card.labels
-        if healthy not in known or not np.isin(known, rivals).any():
-            continue
-        sides = np.stack([known == healthy, np.isin(known, rivals)], axis=1).astype(np.float32)
-        for capture in held_out:
-            labelled = capture.load()
-            shown, plain = both_maps(model, labelled)
-            for label in np.intersect1d([healthy, *rivals], labelled.labels).tolist():
-                own = labelled.labels == label
-                claimed = shown.probabilities.swapaxes(1, 2)[own & (shown.candidates[0] == healthy)] @ sides
-                above = len(claimed) - np.searchsorted(
-                    np.sort(claimed[:, 0] / claimed.sum(axis=1)), _THRESHOLDS
-                )
-                passed[label != healthy][capture.patient, label].append([np.count_nonzero(own), *above])
-                if label != healthy:
-                    odds = plain.probabilities.swapaxes(1, 2)[own] @ sides + _ODDS_FLOOR
-                    tumour_odds[capture.patient].append(np.log(odds[:, 0] / odds[:, 1]).mean())
-    if min(len(passed[0]), len(tumour_odds)) < MIN_PATIENTS:
-        return None
-    kept, painted = (np.array([np.sum(rows, axis=0) for rows in side.values()]) for side in passed)
-    kept, painted = kept[:, 1:] / kept[:, :1], painted[:, 1:] / painted[:, :1]
-    safe = (painted.mean(axis=0) <= MEAN_TUMOUR_SHOWN_HEALTHY) & (
-        painted.max(axis=0) <= WORST_TUMOUR_SHOWN_HEALTHY
-    )
-    safe &= _next_patients_tumour(np.array([max(odds) for odds in tumour_odds.values()])) <= _THRESHOLDS
-    kept = kept.mean(axis=0)[safe]
-    if not kept.size or kept[0] < MIN_HEALTHY_KEPT:
-        return None
-    # The next patient's tumour may be harder than any so far, so take all the margin that comes cheaply.
-    return float(_THRESHOLDS[safe][kept >= kept[0] - _HEALTHY_FOR_MARGIN][-1])
-
-
-def _next_patients_tumour(log_odds: np.ndarray) -> float:
-    """How healthy a new patient's tumour may look, from how the held-out ones differ among themselves.
-
-    This is Student's 95% prediction bound, so few patients, or unlike ones, earn little.
-    """
-    count = len(log_odds)
-    reach = stats.t.ppf(0.95, count - 1) * log_odds.std(ddof=1) * np.sqrt(1 + 1 / count)
-    return float(special.expit(log_odds.mean() + reach + _WITHIN_TUMOUR))
-
-
-def measured_accuracy(
-    held_out_models: Sequence[HeldOutModel], rules: Rules, classes: dict[int, str]
-) -> Accuracy | None:
-    shown, plain = [], []
-    for model, own_novelty, held_out in held_out_models:
-        limit = rules.novelty.limit if rules.novelty else np.inf
-        ruled = model.with_card(
-            rules=rules.model_copy(update={"novelty": own_novelty.model_copy(update={"limit": limit})})
+    @classmethod
+    def of(cls, tissue_map: TissueMap, truth: np.ndarray, labels: list[int], roles: Roles) -> "Counts":
+        """From a map made with even odds for every class, and its (rows, columns) `truth`."""
+        index, size = np.zeros(256, int), len(labels)
+        index[labels] = np.arange(size)
+        decided = (truth != UNLABELLED) & np.isin(tissue_map.labels, labels)
+        odds = odds_of_likeliest(
+            tissue_map.probabilities.swapaxes(1, 2)[decided],
+            Thresholds.of(list(tissue_map.classes), roles, {}),
         )
-        for capture in held_out:
-            labelled = capture.load()
-            for tallies, tissue_map in zip((shown, plain), both_maps(ruled, labelled), strict=True):
-                tallies.append((capture.patient, tally_map(classes, tissue_map, labelled.labels)))
-    if not shown:
+        pairs = index[truth[decided]] * size + index[tissue_map.labels[decided]]
+        steps = np.searchsorted(ODDS[1:], odds, side="right")
+        exactly = np.bincount(pairs * len(ODDS) + steps, minlength=size**2 * len(ODDS)).reshape(
+            size, size, -1
+        )
+        present = np.bincount(index[truth[truth != UNLABELLED]], minlength=size)
+        return cls(present, exactly[..., ::-1].cumsum(axis=2)[..., ::-1])
+
+    @classmethod
+    def unscored(cls, present: np.ndarray) -> "Counts":
+        """Of a patient who could not be held out."""
+        return cls(present, np.zeros((len(present), len(present), len(ODDS)), int))
+
+    def plus(self, other: "Counts") -> "Counts":
+        return Counts(self.present + other.present, self.shown + other.shown)
+
+    def confusion(self, labels: list[int], minimum_odds: dict[int, float]) -> np.ndarray:
+        """(true classes, shown classes + undecided) pixels under these thresholds, each one of `ODDS`."""
+        shown = np.zeros(self.shown.shape[:2], int)
+        for label, odds in minimum_odds.items():
+            shown[:, labels.index(label)] = self.shown[:, labels.index(label), np.searchsorted(ODDS, odds)]
+        return np.column_stack([shown, self.present - shown.sum(axis=1)])
+
+
+class Verdicts(NamedTuple):
+    """Each class is in one of the two, by label."""
+
+    minimum_odds: dict[int, float]
+    withheld: dict[int, str]  # With the reason.
+
+
+def controls_risk(losses: np.ndarray) -> np.ndarray:
+    """(thresholds,) whether conformal risk control allows each, from (patients, thresholds) losses in 0–1."""
+    return losses.sum(axis=0) + 1 <= RISK * (len(losses) + 1) + 1e-9
+
+
+def judge(
+    patients: Sequence[Counts], classes: dict[int, str], roles: Roles, *, needed: int = GUARANTEE_PATIENTS
+) -> Verdicts:
+    """Each class's lowest safe threshold, or why it has none. Harmless ones need `needed` patients' evidence."""
+    if reason := unstated_roles(classes, roles):
+        return Verdicts({}, dict.fromkeys(classes, reason))
+    verdicts, evidence = Verdicts({}, {}), _Evidence(patients, classes, roles)
+    for label in classes:
+        if reason := evidence.shortage(label, needed):
+            verdicts.withheld[label] = reason
+        elif (passed := evidence.supports(label)).any():
+            step = max(passed.argmax(), np.searchsorted(ODDS, _LEAST_ODDS) if evidence.few else 0)
+            verdicts.minimum_odds[label] = float(ODDS[step])
+        else:
+            verdicts.withheld[label] = "too often wrong, or too seldom found, on held-out patients"
+    return verdicts
+
+
+class _Evidence:
+    def __init__(self, patients: Sequence[Counts], classes: dict[int, str], roles: Roles) -> None:
+        self.classes, self.roles, self.labels, size = classes, roles, list(classes), len(classes)
+        self.present = np.reshape([patient.present for patient in patients], (-1, size))
+        self.shown = np.reshape([patient.shown for patient in patients], (-1, size, size, len(ODDS)))
+        self.few = len(patients) < GUARANTEE_PATIENTS - 1
+
+    def shortage(self, label: int, needed: int) -> str | None:
+        """Why there are too few patients to judge a class, or None."""
+        critical = with_role(Role.CRITICAL, self.roles)
+        wanted = dict.fromkeys([label, *critical], _MIN_PATIENTS)
+        if self.roles[label] == Role.HARMLESS:
+            if not critical:
+                return "the training data has no class that must not be missed, to test it against"
+            wanted = dict.fromkeys(critical, needed) | {label: _MIN_PATIENTS}
+        for other, count in wanted.items():
+            if (found := int(np.count_nonzero(self.present[:, self.labels.index(other)]))) < count:
+                return (
+                    f"training needs {count - found} more patient{'s' * (count - found > 1)} "
+                    f"with {self.classes[other]} ({found} of {count})"
+                )
         return None
-    shown, plain = ([tally.metrics() for tally in summed(tallies).values()] for tallies in (shown, plain))
-    return Accuracy(patients=len(shown), shown=mean_metrics(shown), plain=mean_metrics(plain))
+
+    def supports(self, label: int) -> np.ndarray:
+        """(thresholds,) whether the class may be shown from each."""
+        role = self.roles[label]
+        peers = with_role(role, self.roles)
+        passed = self._precision(label) >= (_PRECISION if len(self.present) > 2 else _PRECISION_OF_PAIR)
+        if self.few:
+            passed &= self._shares(label, [label]).mean(axis=0) >= _SENSITIVITY
+        harmed = with_role(Role.CRITICAL, self.roles)
+        if role == Role.CRITICAL:
+            harmed = with_role(Role.HARMLESS, self.roles)
+        for other in harmed:
+            if not len(harm := self._shares(other, [label])):
+                continue
+            passed &= harm.mean(axis=0) <= _MEAN_HARM[role] / len(peers)
+            if self.few:
+                passed &= harm.max(axis=0) <= _WORST_HARM
+            if role == Role.HARMLESS:
+                passed &= controls_risk(self._shares(other, peers))
+        return passed
+
+    def _shares(self, true: int, shown: list[int]) -> np.ndarray:
+        """(patients who have `true`, thresholds) shares of it that are shown as any of `shown`."""
+        row, columns = self.labels.index(true), [self.labels.index(label) for label in shown]
+        having = self.present[:, row] > 0
+        return self.shown[having, row][:, columns].sum(axis=1) / self.present[having, row, None]
+
+    def _precision(self, label: int) -> np.ndarray:
+        """Each patient's pixels weigh the same in all. Where nothing is shown, it is 0."""
+        column = self.labels.index(label)
+        weighted = (self.shown[:, :, column] / self.present.sum(axis=1)[:, None, None]).sum(axis=0)
+        return weighted[column] / np.maximum(weighted.sum(axis=0), 1e-30)

@@ -10,18 +10,13 @@ from typing import Self
 import numpy as np
 from scipy import stats
 
-from ..core.tissue import UNDECIDED, find_label
+from ..core.tissue import UNDECIDED, Role, Roles, brain_roles, find_label, with_role
 
 Metrics = dict[str, float | None]
 
-KEY_METRICS = (
-    "overall_accuracy",
-    "undecided",
-    "macro_f1",
-    "tumour_sensitivity",
-    "tumour_specificity",
-    "tumour_shown_healthy",
-)
+_OVERALL = ("overall_accuracy", "undecided", "decided_accuracy", "macro_f1")
+_OF_CRITICAL = ("sensitivity", "precision", "dice", "specificity")
+KEY_METRICS = (*_OVERALL, *(f"tumour_{name}" for name in _OF_CRITICAL), "tumour_shown_healthy")
 _SCORE_BINS = 2000
 _LOGIT_RANGE = 25.0
 CONFIDENCE_BINS = 10
@@ -88,11 +83,12 @@ class Tally:
         return [Tally(tallies[0].classes, *sums) for sums in zip(*parts, strict=True)]
 
     def roc(self, index: int) -> tuple[np.ndarray, np.ndarray] | None:
-        """False and true positive rates of one class against the rest."""
+        """False and true positive rates of one class against the rest, or None if either side is missing."""
         passed = np.pad(self.scores[index, :, ::-1], ((0, 0), (1, 0))).cumsum(axis=1)
         return (passed[0] / passed[0, -1], passed[1] / passed[1, -1]) if passed[:, -1].all() else None
 
-    def metrics(self, *, bands: int | None = None) -> Metrics:
+    def metrics(self, *, bands: int | None = None, roles: Roles | None = None) -> Metrics:
+        """Every figure by name, as a share from 0 to 1. Without `roles`, the brain table's hold."""
         confusion, total = self.confusion, self.confusion.sum()
         right, present, claimed = confusion.diagonal(), confusion.sum(axis=1), confusion.sum(axis=0)[:-1]
         false_alarms, misses = claimed - right, present - right
@@ -125,17 +121,28 @@ class Tally:
             result["accuracy_per_band"] = _ratio(right.sum(), total * bands)
         for index, name in enumerate(self.classes.values()):
             result |= {f"{name}_{metric}": values[index] for metric, values in by_class.items()}
-        return result | self._brain_metrics()
+        result |= self._harm_metrics(brain_roles(self.classes) if roles is None else roles, result)
+        return result | self._vessel_metrics()
 
-    def _brain_metrics(self) -> Metrics:
+    def _harm_metrics(self, roles: Roles, known: Metrics) -> Metrics:
+        labels, result = list(self.classes), {}
+        for label in with_role(Role.CRITICAL, roles):
+            name, index = self.classes[label], labels.index(label)
+            row = self.confusion[index]
+            result |= {f"{name}_precision": known[f"{name}_ppv"], f"{name}_dice": known[f"{name}_f1"]}
+            for other in with_role(Role.HARMLESS, roles):
+                harmless, other_row = self.classes[other], self.confusion[labels.index(other)]
+                result[f"{name}_shown_{harmless}"] = _ratio(row[labels.index(other)], row.sum())
+                result[f"{harmless}_shown_{name}"] = _ratio(other_row[index], other_row.sum())
+            result[f"{name}_shown_as_other"] = _ratio(row[:-1].sum() - row[index], row.sum())
+        return result
+
+    def _vessel_metrics(self) -> Metrics:
         def indices(*names: str) -> list[int]:
             labels = (find_label(name, self.classes) for name in names)
             return [list(self.classes).index(label) for label in labels if label is not None]
 
         result: Metrics = {}
-        if tumour := indices("tumour"):
-            row = self.confusion[tumour[0]]
-            result["tumour_shown_healthy"] = _ratio(row[indices("healthy")].sum(), row.sum())
         if len(vessels := indices("venous", "arterial")) == 2:
             among, present = self.confusion[np.ix_(vessels, vessels)], self.confusion[vessels].sum()
             result["blood_sensitivity"] = _ratio(among.trace(), present)  # Equation 10.
@@ -154,12 +161,45 @@ def _ratios(parts: np.ndarray, wholes: np.ndarray) -> list[float | None]:
 
 
 def mean_of(values: Iterable[float | None]) -> float | None:
+    """The mean of the values that are not None, or None."""
     known = [value for value in values if value is not None]
     return float(np.mean(known)) if known else None
 
 
 def mean_metrics(each: Sequence[Metrics]) -> Metrics:
+    """Each figure's mean over the patients who have it."""
     return {name: mean_of(metrics[name] for metrics in each) for name in each[0]}
+
+
+def worst_metrics(each: Sequence[Metrics]) -> Metrics:
+    """Each figure's value in the patient who has it worst."""
+
+    def worst(name: str) -> float | None:
+        is_error = name == "undecided" or name.endswith("_error") or "_shown_" in name
+        return (max if is_error else min)((v for m in each if (v := m[name]) is not None), default=None)
+
+    return {name: worst(name) for name in each[0]}
+
+
+def never_shown(tallies: Sequence[Tally]) -> list[str]:
+    """The names of the classes that no scored pixel was shown as."""
+    shown = np.sum([tally.confusion[:, :-1] for tally in tallies], axis=(0, 1))
+    return [name for name, count in zip(tallies[0].classes.values(), shown, strict=True) if not count]
+
+
+def key_metrics(metrics: Metrics) -> list[str]:
+    """The names of the figures to lead with: the overall ones, and those about the critical classes."""
+    critical = [name.removesuffix("_dice") for name in metrics if name.endswith("_dice")]
+    names = [*_OVERALL, *(f"{name}_{figure}" for name in critical for figure in _OF_CRITICAL)]
+    return [name for name in (*names, *(name for name in metrics if "_shown_" in name)) if name in metrics]
+
+
+def hollow_figure(name: str, never: Sequence[str]) -> str | None:
+    """Why a figure is perfect for no merit, given the classes that are `never` shown, or None."""
+    for tissue in never:
+        if name.endswith(f"_shown_{tissue}") or name == f"{tissue}_specificity":
+            return f"{tissue} is never shown"
+    return None
 
 
 def confidence_intervals(each: Sequence[Metrics]) -> dict[str, tuple[float, float] | None]:

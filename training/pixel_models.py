@@ -1,8 +1,9 @@
 """The paper's linear SVM and random forest (section 2.5), fitted with scikit-learn and exported."""
 
 import warnings
-from collections.abc import Iterator
-from typing import Any, Self
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from typing import Any, Self, TypeVar
 
 import numpy as np
 import onnx
@@ -21,15 +22,18 @@ from ..models.engines.linear import Linear
 from .datasets.cohort import Cohort
 from .recipe import Fitted, Recipe
 
+T = TypeVar("T")
+
 TREES = 100
 CANDIDATES = {Kind.SVM: (0.1, 1.0, 10.0, 100.0), Kind.FOREST: (None, 16, 12, 8)}  # C, and depth.
 TUNING_PIXELS = 5000
+_FOLDS = 5
 _RARE = 200  # A class keeps this many of a capture's pixels, however much the rest are thinned.
 _CHECKED_PIXELS = 4000
 
 
 def pixel_table(cohort: Cohort, limit: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
-    """Spectra and labels, thinned at random to about `limit`."""
+    """(pixels, bands) spectra and their (pixels,) labels, thinned at random to about `limit`."""
     random, share = np.random.default_rng(seed), limit / cohort.counts.sum()
     spectra, labels = [], []
     for capture in cohort.captures:
@@ -43,17 +47,33 @@ def pixel_table(cohort: Cohort, limit: int, seed: int) -> tuple[np.ndarray, np.n
 
 
 def fit_pixel_model(cohort: Cohort, recipe: Recipe) -> Fitted:
+    """The graph of an SVM or a forest, checked against scikit-learn's own predictions."""
     spectra, labels = pixel_table(cohort, recipe.max_pixels, recipe.seed)
     if recipe.kind == Kind.SVM:
         settings = {"C": recipe.setting or 1.0}
-        estimator = fit_svm(spectra, labels, settings["C"])
-        graph = export_svm(estimator)
+        fit, export = partial(fit_svm, c=settings["C"]), export_svm
     else:
         settings = {"trees": TREES, "depth": recipe.setting and int(recipe.setting)}
-        estimator = fit_forest(spectra, labels, recipe.seed, settings["depth"])
-        graph = export_forest(estimator)
-    check_export(graph, estimator, spectra)
+        fit, export = partial(fit_forest, seed=recipe.seed, depth=settings["depth"]), export_forest
+    if recipe.best_of_folds:
+        settings["best_of"] = _FOLDS**2
+        estimator = _double_cross_validation(
+            labels, recipe.seed, lambda fitted, scored: [_fitted_on(fit, spectra, labels, fitted, scored)]
+        )
+    else:
+        estimator = fit(spectra, labels)
+    check_export(graph := export(estimator), estimator, spectra)
     return Fitted(graph, settings | {"pixels": len(labels)})
+
+
+def _fitted_on(
+    fit: Callable[..., Any], spectra: np.ndarray, labels: np.ndarray, fitted: np.ndarray, scored: np.ndarray
+) -> tuple[Any, np.ndarray]:
+    # A class so rare that this fold lacks it lends one pixel, so that every model has every class.
+    classes, firsts = np.unique(labels, return_index=True)
+    fitted = np.concatenate([fitted, firsts[~np.isin(classes, labels[fitted])]])
+    estimator = fit(spectra[fitted], labels[fitted])
+    return estimator, estimator.predict(spectra[scored])
 
 
 def _pairwise_svm(c: float) -> OneVsOneClassifier:
@@ -79,7 +99,7 @@ class _PairwiseScores(TransformerMixin, BaseEstimator):
 
 
 def fit_svm(spectra: np.ndarray, labels: np.ndarray, c: float = 1.0) -> Pipeline:
-    """Platt scaling of all pairs' scores at once gives the probabilities, and keeps the model linear."""
+    """Pairwise SVMs under one Platt scaling, which gives probabilities and keeps the model linear."""
     platt = LogisticRegression(C=0.01, solver="newton-cholesky")
     return make_pipeline(_PairwiseScores(c), platt).fit(spectra.astype(np.float64), labels)
 
@@ -127,28 +147,41 @@ def check_export(graph: onnx.GraphProto, estimator: Any, spectra: np.ndarray) ->
 
 
 def stratified_folds(labels: np.ndarray, seed: int) -> list[tuple[np.ndarray, np.ndarray]]:
-    """Five folds. A class of under five pixels is simply missing from some."""
+    """Training and test indices of five folds. A class of under five pixels is simply missing from some."""
     with warnings.catch_warnings(action="ignore", category=UserWarning):
-        return list(StratifiedKFold(5, shuffle=True, random_state=seed).split(labels, labels))
+        return list(StratifiedKFold(_FOLDS, shuffle=True, random_state=seed).split(labels, labels))
+
+
+def _double_cross_validation(
+    labels: np.ndarray,
+    seed: int,
+    candidates: Callable[[np.ndarray, np.ndarray], Iterable[tuple[T, np.ndarray]]],
+) -> T:
+    """The winner of the paper's section 2.7. `candidates` fits on some pixels, and predicts others' labels.
+
+    In each outer fold, the inner candidate with the best validation accuracy is scored on the outer test
+    pixels. The best of those five wins.
+    """
+
+    def entries(training: np.ndarray, test: np.ndarray) -> Iterator[tuple[float, float, T]]:
+        for calibration, validation in stratified_folds(labels[training], seed):
+            scored = np.concatenate([training[validation], test])
+            for candidate, predicted in candidates(training[calibration], scored):
+                right = predicted == labels[scored]
+                yield right[: len(validation)].mean(), right[len(validation) :].mean(), candidate
+
+    finalists = (max(entries(*fold), key=lambda entry: entry[0]) for fold in stratified_folds(labels, seed))
+    return max(finalists, key=lambda entry: entry[1])[2]
 
 
 def tuned_setting(cohort: Cohort, recipe: Recipe) -> float | None:
-    """The paper's double cross-validation (section 2.7), on at most about 5,000 pixels.
-
-    In each outer fold, the inner model with the best validation accuracy is scored on the outer test
-    pixels. The setting of the best of those five wins.
-    """
+    """The SVM's C or the forest's depth that wins a double cross-validation on about 5,000 pixels."""
     spectra, labels = pixel_table(cohort, TUNING_PIXELS, recipe.seed)
-    finalists = []
-    for training, test in stratified_folds(labels, recipe.seed):
-        entries = []
-        for calibration, validation in stratified_folds(labels[training], recipe.seed):
-            fitted, scored = training[calibration], np.concatenate([training[validation], test])
-            for setting, predicted in _candidates(recipe, spectra[fitted], labels[fitted], spectra[scored]):
-                right = predicted == labels[scored]
-                entries.append((right[: len(validation)].mean(), right[len(validation) :].mean(), setting))
-        finalists.append(max(entries, key=lambda entry: entry[0]))
-    return max(finalists, key=lambda entry: entry[1])[2]
+    return _double_cross_validation(
+        labels,
+        recipe.seed,
+        lambda fitted, scored: _candidates(recipe, spectra[fitted], labels[fitted], spectra[scored]),
+    )
 
 
 def _candidates(

@@ -21,6 +21,7 @@ def both_maps(model: Model, labelled: Labelled) -> tuple[TissueMap, TissueMap]:
 
 
 def tally_map(classes: dict[int, str], tissue_map: TissueMap, labels: np.ndarray) -> Tally:
+    """The map's counts against (rows, columns) true `labels`, of which 0 is not scored."""
     scored = labels != UNLABELLED
     probabilities = dict(
         zip(tissue_map.classes, tissue_map.probabilities.transpose(1, 0, 2)[:, scored], strict=True)
@@ -29,6 +30,7 @@ def tally_map(classes: dict[int, str], tissue_map: TissueMap, labels: np.ndarray
 
 
 def summed(tallies: Iterable[tuple[K, Tally]]) -> dict[K, Tally]:
+    """The sum of the tallies under each key."""
     totals: dict[K, Tally] = {}
     for key, tally in tallies:
         totals[key] = totals[key] + tally if key in totals else tally

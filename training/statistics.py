@@ -4,7 +4,7 @@ from collections import defaultdict
 
 import numpy as np
 
-from ..core.tissue import find_label
+from ..core.tissue import Role, with_role
 from ..models.maps import healthy_similarity, novelty
 from ..models.rules import NoveltyRule, TeachingPoint, TissueStatistics
 from ..models.teaching.learning import Picture
@@ -13,11 +13,11 @@ from .datasets.cohort import Cohort, Labelled
 _SIMILARITY_CAPTURES = 12
 _SIMILARITY_DRAWS = 8
 _SIMILARITY_POINTS = 3
-_TUMOUR_ADMITTED = 0.05
+_CRITICAL_ADMITTED = 0.05
 
 
 def tissue_statistics(cohort: Cohort) -> tuple[TissueStatistics, NoveltyRule]:
-    """Each capture weighs the same, however many pixels were labelled in it."""
+    """The tissues' statistics, and a novelty rule without its limit. Each capture weighs the same."""
     means, variances, covariances, parts = defaultdict(list), defaultdict(list), [], []
     for capture in cohort.captures:
         labelled = capture.load()
@@ -48,25 +48,38 @@ def tissue_statistics(cohort: Cohort) -> tuple[TissueStatistics, NoveltyRule]:
 
 
 def healthy_similarity_limit(cohort: Cohort, statistics: TissueStatistics, seed: int) -> float | None:
-    """Point at healthy tissue in each training capture, and see how near its tumour comes. The nearest counts."""
-    healthy, tumour = find_label("healthy", cohort.classes), find_label("tumour", cohort.classes)
-    if healthy is None or tumour is None or not cohort.spatial:
+    """The least squared distance at which critical tissue lay from points on its capture's harmless tissue.
+
+    None if no capture has both.
+    """
+    harmless, critical = (with_role(role, cohort.roles) for role in (Role.HARMLESS, Role.CRITICAL))
+    if not cohort.spatial:
         return None
     random, metric = (
         np.random.default_rng(seed),
         healthy_similarity.whitening(np.array(statistics.covariance)),
     )
-    usable = [c for c in cohort.captures if c.counts is not None and c.counts[healthy] and c.counts[tumour]]
+    usable = [
+        c
+        for c in cohort.captures
+        if c.counts is not None and c.counts[harmless].any() and c.counts[critical].any()
+    ]
     chosen = random.permutation(len(usable))[:_SIMILARITY_CAPTURES]
-    limits = [_nearest_tumour(usable[number].load(), healthy, tumour, metric, random) for number in chosen]
+    limits = [
+        _nearest_critical(usable[number].load(), harmless, critical, metric, random) for number in chosen
+    ]
     return min(limits, default=None)
 
 
-def _nearest_tumour(
-    labelled: Labelled, healthy: int, tumour: int, metric: np.ndarray, random: np.random.Generator
+def _nearest_critical(
+    labelled: Labelled,
+    harmless: list[int],
+    critical: list[int],
+    metric: np.ndarray,
+    random: np.random.Generator,
 ) -> float:
-    picture, cortex = Picture(labelled.cube), np.isin(labelled.labels, (healthy, tumour)).astype(np.float32)
-    places, found = np.argwhere(labelled.labels == healthy), []
+    picture, cortex = Picture(labelled.cube), np.isin(labelled.labels, harmless + critical).astype(np.float32)
+    places, found = np.argwhere(np.isin(labelled.labels, harmless)), []
     for _ in range(_SIMILARITY_DRAWS):
         points = [
             TeachingPoint(row=y, column=x, tissue="healthy")
@@ -75,6 +88,6 @@ def _nearest_tumour(
         centre = np.mean([picture.lesson(point, metric).spectra.mean(axis=0) for point in points], axis=0)
         rule = healthy_similarity.describe(picture.spectra, picture.local, centre, 0)
         found.append(
-            healthy_similarity.distances(labelled.cube.data, cortex, rule)[labelled.labels == tumour]
+            healthy_similarity.distances(labelled.cube.data, cortex, rule)[np.isin(labelled.labels, critical)]
         )
-    return float(np.nanquantile(found, _TUMOUR_ADMITTED))
+    return float(np.nanquantile(found, _CRITICAL_ADMITTED))

@@ -1,4 +1,4 @@
-"""A cohort to a model file, with the rules that it has earned."""
+"""A cohort to a model file, with the rules that held-out patients support."""
 
 from dataclasses import replace
 from functools import partial
@@ -7,18 +7,21 @@ from ..core.choices import Kind
 from ..core.errors import InputError, require_extra
 from ..models.card import ModelCard, Provenance
 from ..models.model import Model
-from ..models.rules import NoveltyRule, Rules
+from ..models.rules import NoveltyRule
 from .datasets.cohort import Cohort
 from .datasets.folds import patient_folds
-from .evidence import MIN_PATIENTS, HeldOutModel, healthy_threshold, measured_accuracy, novelty_limit
+from .held_out import HeldOutModel, rules_and_accuracy
 from .parallel import run_folds
 from .pixel_models import fit_pixel_model, tuned_setting
 from .recipe import Recipe
 from .statistics import healthy_similarity_limit, tissue_statistics
 
 
-def train(cohort: Cohort, recipe: Recipe, *, measure: bool = True) -> Model:
-    """`measure` stores the accuracy on held-out patients in the model."""
+def train(cohort: Cohort, recipe: Recipe, *, side_by_side: bool = True) -> Model:
+    """A model fitted to the whole cohort, with the rules and accuracy that its held-out folds give.
+
+    Turn `side_by_side` off where several trainings already share the cores.
+    """
     if len(cohort.classes) < 2:
         raise InputError(
             f"the training data holds only {', '.join(cohort.classes.values())}; expected two classes or more"
@@ -27,24 +30,20 @@ def train(cohort: Cohort, recipe: Recipe, *, measure: bool = True) -> Model:
         recipe = replace(recipe, setting=tuned_setting(cohort, recipe))
     folds = patient_folds(cohort, recipe.held_out_folds, recipe.seed) if recipe.held_out_folds > 1 else []
     folds = [fold for fold in folds if fold.training and len(cohort.only(fold.training).classes) > 1]
-    parts = [cohort.only(fold.training) for fold in folds]
-    # With too few patients to earn healthy, held-out models would serve only to measure.
-    worthwhile = measure or len(cohort.patients) >= MIN_PATIENTS
-    jobs = [partial(_fit, part, recipe) for part in (cohort, *(parts if worthwhile else ()))]
-    # The other kinds use every core for one fit, and so do an evaluation's folds.
-    (model, novelty), *fitted = run_folds(jobs, side_by_side=measure and recipe.kind == Kind.SVM)
-    held_out_models = [HeldOutModel(*pair, fold.test) for pair, fold in zip(fitted, folds, strict=False)]
-    unlimited = [self_test.novelty for self_test in held_out_models] or [
-        tissue_statistics(part)[1] for part in parts
+    held_out_recipe = replace(recipe, best_of_folds=False)
+    jobs = [
+        partial(_fit, cohort, recipe),
+        *(partial(_fit, cohort.only(f.training), held_out_recipe) for f in folds),
     ]
-    novelty.limit = novelty_limit(list(zip(unlimited, folds, strict=True)), cohort, novelty)
-    rules = Rules(novelty=novelty, healthy_from=healthy_threshold(held_out_models, cohort.classes))
+    # The other kinds use every core for one fit.
+    (model, novelty), *fitted = run_folds(jobs, side_by_side=side_by_side and recipe.kind == Kind.SVM)
+    held_out = [HeldOutModel(*pair, fold.test) for pair, fold in zip(fitted, folds, strict=True)]
+    rules, accuracy = rules_and_accuracy(model.card, novelty, cohort, held_out)
     tissues = model.card.tissues
     if tissues:
         tissues = tissues.model_copy(
             update={"healthy_similarity_limit": healthy_similarity_limit(cohort, tissues, recipe.seed)}
         )
-    accuracy = measured_accuracy(held_out_models, rules, cohort.classes) if measure else None
     return model.with_card(rules=rules, tissues=tissues, accuracy=accuracy)
 
 
@@ -67,6 +66,7 @@ def _fit(cohort: Cohort, recipe: Recipe) -> tuple[Model, NoveltyRule]:
     card = ModelCard(
         kind=recipe.kind,
         classes=cohort.classes,
+        roles=cohort.roles,
         bands=cohort.bands,
         wavelengths_nm=None if cohort.wavelengths is None else cohort.wavelengths.tolist(),
         context=fitted.context,

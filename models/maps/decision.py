@@ -1,6 +1,6 @@
 """Probabilities to labels."""
 
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -8,26 +8,44 @@ from ...core.kernels import simd
 from ...core.kernels.gpu import Array, empty_on_same_device, to_host
 from ...core.kernels.pixel_kernel import PixelKernel, Tiles
 from ...core.layers import CONFIDENCE, FIRST, LABELS, SECOND, Layers
-from ...core.tissue import NO_READING, UNDECIDED
+from ...core.tissue import NO_READING, UNDECIDED, Role, Roles
 
 MIN_CONFIDENCE = 0.4
 _UNUSED = np.zeros((1, 1), np.float32)
 
 
-class HealthyRule(NamedTuple):
-    """Channels are −1 where the model lacks the class."""
+class Thresholds(NamedTuple):
+    """float32 (classes,), by channel."""
 
-    healthy: int = -1
-    tumour: int = -1
-    shown_from: float = 0.0
+    rival_share: np.ndarray  # The rival's highest probability, as a share of its own. Negative: never shown.
+    harmless: np.ndarray  # 1 or 0.
+    critical: np.ndarray
+
+    @classmethod
+    def of(cls, labels: list[int], roles: Roles, minimum_odds: dict[int, float]) -> Self:
+        return cls(
+            np.array([1 / minimum_odds.get(label, -1) for label in labels], np.float32),
+            *(
+                np.array([roles.get(label) == role for label in labels], np.float32)
+                for role in (Role.HARMLESS, Role.CRITICAL)
+            ),
+        )
 
 
 class AbstentionMasks(NamedTuple):
     """The planes are (rows, columns) of 1 or 0."""
 
     familiar: Array
-    rule: HealthyRule
-    may_be_healthy: Array
+    may_be_harmless: Array
+    thresholds: Thresholds
+
+
+def odds_of_likeliest(probabilities: np.ndarray, thresholds: Thresholds) -> np.ndarray:
+    """(pixels,) odds of each pixel's likeliest class against its rival, from (pixels, classes) probabilities."""
+    ranked = np.sort(probabilities, axis=1)
+    harmless = thresholds.harmless[probabilities.argmax(axis=1)] > 0
+    rival = np.where(harmless, (probabilities * thresholds.critical).max(axis=1), ranked[:, -2])
+    return ranked[:, -1] / np.maximum(rival, 1e-30)
 
 
 def decide(probabilities: Array, labels: np.ndarray, masks: AbstentionMasks | None = None) -> Layers:
@@ -38,9 +56,10 @@ def decide(probabilities: Array, labels: np.ndarray, masks: AbstentionMasks | No
     """
     rows, _, columns = probabilities.shape
     planes = empty_on_same_device(probabilities, (4, rows, columns), np.uint8)
-    familiar, rule, may_be_healthy = masks or AbstentionMasks(_UNUSED, HealthyRule(), _UNUSED)
+    familiar, may_be_harmless, thresholds = masks or (_UNUSED, _UNUSED, (_UNUSED[0],) * 3)
+    abstaining = masks is not None
     _decide(
-        (rows, columns), probabilities, labels, masks is not None, familiar, *rule, may_be_healthy, planes
+        (rows, columns), probabilities, labels, abstaining, familiar, may_be_harmless, *thresholds, planes
     )
     return dict(zip((LABELS, FIRST, SECOND, CONFIDENCE), to_host(planes), strict=True))
 
@@ -54,10 +73,10 @@ def _decide(
     labels: Array,
     abstaining: bool,
     familiar: Array,
-    healthy: int,
-    tumour: int,
-    healthy_from: float,
-    may_be_healthy: Array,
+    may_be_harmless: Array,
+    rival_shares: Array,
+    harmless: Array,
+    critical: Array,
     planes: Array,
 ) -> None:
     best = runner_up = simd.splat(-1.0)
@@ -70,17 +89,24 @@ def _decide(
         best = simd.maximum(value, best)
     shown, known = first, simd.splat(1.0)
     if abstaining:
+        share = is_harmless = threat_label = simd.splat(0.0)
+        threat = simd.splat(-1.0)  # The likeliest critical class's probability.
+        for channel in range(len(labels)):
+            offset = first - labels[channel]
+            share = simd.if_less(offset * offset, 0.5, rival_shares[channel], share)
+            is_harmless = simd.if_less(offset * offset, 0.5, harmless[channel], is_harmless)
+            if critical[channel]:
+                value = simd.load(probabilities, (row, channel, column))
+                threat_label = simd.if_less(threat, value, labels[channel], threat_label)
+                threat = simd.maximum(value, threat)
+        vetoed = is_harmless * (1.0 - simd.load(may_be_harmless, (row, column)))
+        rival = simd.if_less(0.0, is_harmless, simd.maximum(threat, 0.0), runner_up)
+        margin = simd.if_less(0.0, vetoed, -1.0, best * share - rival)
         known = simd.load(familiar, (row, column))
-        shown = simd.if_less(best * known, MIN_CONFIDENCE, UNDECIDED, first)
-    if healthy >= 0:
-        rival = simd.load(probabilities, (row, tumour, column)) if tumour >= 0 else 1.0 - best
-        share = simd.if_less(0.0, simd.load(may_be_healthy, (row, column)), best / (best + rival), -1.0)
-        # Negative where the pixel is healthy by probability, but not by the rule.
-        offset = first - labels[healthy]
-        margin = simd.if_less(offset * offset, 0.5, share - healthy_from, 0.0)
-        shown = simd.if_less(margin, 0.0, UNDECIDED, shown)
-        if tumour >= 0:
-            second = simd.if_less(margin, 0.0, labels[tumour], second)
+        shown = simd.if_less(margin, 0.0, UNDECIDED, first)
+        shown = simd.if_less(best * known, MIN_CONFIDENCE, UNDECIDED, shown)
+        # What looks harmless but is not shown so is undecided against the critical class.
+        second = simd.if_less(margin * is_harmless * threat_label, 0.0, threat_label, second)
     simd.store(planes, (0, row, column), simd.if_less(best, 0.0, NO_READING, shown))
     simd.store(planes, (1, row, column), first * known)
     simd.store(planes, (2, row, column), second * known)

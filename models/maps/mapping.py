@@ -1,8 +1,9 @@
 """The one way from a frame or cube to a map. Every interface comes through `map_image`."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property, lru_cache
+from functools import cached_property
 from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict
@@ -14,12 +15,13 @@ from ...core.errors import InputError, naming
 from ...core.kernels import gpu
 from ...core.kernels.gpu import Array
 from ...core.layers import FIRST, LABELS, SECOND, Layers
-from ...core.tissue import ARTERIAL, BLOOD, BRAIN_CLASSES, VENOUS, find_label, label_names
+from ...core.tissue import ARTERIAL, BLOOD, BRAIN_CLASSES, VENOUS, Role, canonical_name, label_names
+from ..card import ModelCard
 from ..engines.compute import Compute
 from ..model import Model
-from . import healthy_similarity, novelty
+from . import healthy_similarity, novelty, taught_picture
 from .colours import colour_map, stamped
-from .decision import AbstentionMasks, HealthyRule, decide
+from .decision import AbstentionMasks, Thresholds, decide
 from .mixing import mixed, plane_of, product
 from .smoothing import TemporalState, if_still, smooth, steadily_within
 
@@ -34,10 +36,14 @@ class Display(BaseModel):
 
 
 DEFAULT, PLAIN = Display(), Display(plain=True)
+_THIN = ("venous", "arterial", "blood")
 
 
 class CalibratedModel:
-    """A model with the calibration that feeds it. Swapped whole, so that no map mixes two of them."""
+    """A model with the calibration that feeds it. Swapped whole, so that no map mixes two of them.
+
+    Raises InputError if the sensor lacks the model's bands, or is not the one that it was taught under.
+    """
 
     def __init__(self, model: Model, calibration: Calibration | None = None) -> None:
         if calibration is not None:
@@ -45,6 +51,9 @@ class CalibratedModel:
                 raise InputError(
                     f"{model.name}: was trained on cubes without wavelengths, so it fits no sensor"
                 )
+            taught_sensor = model.card.rules.taught_sensor
+            if taught_sensor and (difference := taught_sensor.difference(calibration.sensor)):
+                raise InputError(f"{model.name}: {difference}; teach it again")
             with naming(calibration.sensor.name):
                 calibration = calibration.resampled(model.card.wavelengths)
         self.model, self.calibration = model, calibration
@@ -77,9 +86,12 @@ class TissueMap:
     device_array: Array  # The probabilities, (rows, classes, columns), in ascending label order.
     layers: Layers
     temporal_state: TemporalState | None
+    plain: bool = False
+    matches_teaching: bool | None = None  # If False, all is undecided. None: untaught, plain, or no tissue.
 
     @cached_property
     def probabilities(self) -> np.ndarray:
+        """float32 (rows, classes, columns); NaN where there is no reading."""
         return gpu.to_host(self.device_array)
 
     @property
@@ -88,6 +100,7 @@ class TissueMap:
 
     @property
     def labels(self) -> np.ndarray:
+        """uint8 (rows, columns): a class, 0 for no reading, or 255 for undecided."""
         return self.layers[LABELS]
 
     @property
@@ -96,12 +109,14 @@ class TissueMap:
         return self.layers[FIRST], self.layers[SECOND]
 
     def picture(self, palette: Palette = Palette.ACCESSIBLE, stamp: str | None = None) -> np.ndarray:
+        """uint8 (rows, columns, 3) RGB, with `stamp` in the corner. A plain map says so there too."""
         picture = colour_map(self.labels, self.classes, palette, self.candidates)
-        return stamped(picture, stamp) if stamp else picture
+        words = " ".join(word for word in (stamp, self.plain and "PLAIN") if word)
+        return stamped(picture, words) if words else picture
 
     @cached_property
     def shares(self) -> dict[str, float]:
-        """Of all pixels, by the name of each value that the map can hold."""
+        """The share of all pixels that each label has, by its name."""
         names = label_names(self.classes).items()
         return {name: np.count_nonzero(self.labels == label) / self.labels.size for label, name in names}
 
@@ -159,13 +174,13 @@ def finish_map(
     display: Display,
     temporal_state: TemporalState | None = None,
 ) -> TissueMap:
-    """The steps after the graph, for callers that make several maps from one run of a slow one."""
-    rules = model.card.rules
-    layout = _layout(tuple(sorted(model.card.classes.items())), display.merge_blood, rules.healthy_from)
+    """The map from a graph's (rows, classes, columns) output, so that one run can serve several maps."""
+    rules, layout = model.card.rules, _layout(model, display.merge_blood)
     if layout.merging is not None:
         probabilities = mixed(probabilities, layout.merging)
     if display.plain:
-        return TissueMap(cube, layout.classes, probabilities, decide(probabilities, layout.labels), None)
+        layers = decide(probabilities, layout.labels)
+        return TissueMap(cube, layout.classes, probabilities, layers, None, plain=True)
 
     temporal_state = if_still(temporal_state, cube.brightness)
     if rules.novelty:
@@ -178,69 +193,61 @@ def finish_map(
         probabilities, temporal_state = smooth(
             probabilities, usable, cube.brightness, layout.thin, temporal_state
         )
-    may_be_healthy = usable
+    thresholds, may_be_harmless, matches = layout.thresholds, usable, None
     if rules.healthy_similarity:
+        cortex = plane_of(probabilities, thresholds.harmless + thresholds.critical)
         distances = healthy_similarity.distances(
-            cube.device_array,
-            product(plane_of(probabilities, layout.cortex), usable),
-            rules.healthy_similarity,
+            cube.device_array, product(cortex, usable), rules.healthy_similarity
         )
-        may_be_healthy = (distances <= rules.healthy_similarity.limit).astype(np.float32)
-    layers = decide(probabilities, layout.labels, AbstentionMasks(usable, layout.rule, may_be_healthy))
-    return TissueMap(cube, layout.classes, probabilities, layers, temporal_state)
+        may_be_harmless = (distances <= rules.healthy_similarity.limit).astype(np.float32)
+    if rules.taught_picture:
+        matches = taught_picture.matches(cube.device_array, usable, rules.taught_picture)
+        if not matches:
+            thresholds = Thresholds.of(list(layout.classes), model.card.roles, {})
+    layers = decide(probabilities, layout.labels, AbstentionMasks(usable, may_be_harmless, thresholds))
+    return TissueMap(cube, layout.classes, probabilities, layers, temporal_state, matches_teaching=matches)
 
 
 class _Layout(NamedTuple):
-    """What the channels of a map mean. `thin` and `cortex` are 1 for their channels, else 0."""
+    """What the channels of a map mean."""
 
     classes: dict[int, str]
     merging: np.ndarray | None  # From the model's channels.
     labels: np.ndarray
-    thin: np.ndarray
-    cortex: np.ndarray
-    rule: HealthyRule
+    thin: np.ndarray  # 1 for vessels, else 0.
+    thresholds: Thresholds
 
 
-@lru_cache(16)
-def _layout(table: tuple[tuple[int, str], ...], merge_blood: bool, healthy_from: float | None) -> _Layout:
-    classes, merging = _merge_blood(dict(table)) if merge_blood else (dict(table), None)
-    thin, cortex = (
-        np.isin(np.arange(len(classes)), channels(classes, *names)).astype(np.float32)
-        for names in (("venous", "arterial", "blood"), ("healthy", "tumour"))
-    )
+_layouts: WeakKeyDictionary[Model, dict[bool, _Layout]] = WeakKeyDictionary()
+
+
+def _layout(model: Model, merge_blood: bool) -> _Layout:
+    known = _layouts.setdefault(model, {})
+    if merge_blood not in known:
+        known[merge_blood] = _new_layout(model.card, merge_blood)
+    return known[merge_blood]
+
+
+def _new_layout(card: ModelCard, merge_blood: bool) -> _Layout:
+    classes, odds, merging = dict(sorted(card.classes.items())), card.rules.minimum_odds, None
+    if merge_blood and (vessels := merged_vessels(card)):
+        merged = {label: name for label, name in classes.items() if label not in vessels} | {BLOOD: "blood"}
+        membership = [[(BLOOD if old in vessels else old) == new for old in classes] for new in merged]
+        classes, merging = merged, np.array(membership, np.float32)
+        odds = {label: odds[label] for label in odds if label not in vessels}
+        if card.rules.merged_blood_odds:
+            odds[BLOOD] = card.rules.merged_blood_odds
+    thin = np.array([canonical_name(name) in _THIN for name in classes.values()], np.float32)
+    labels = list(classes)
     return _Layout(
-        classes, merging, np.array(list(classes), np.uint8), thin, cortex, healthy_rule(classes, healthy_from)
+        classes, merging, np.array(labels, np.uint8), thin, Thresholds.of(labels, card.roles, odds)
     )
 
 
-def channels(classes: dict[int, str], *names: str) -> list[int]:
-    """Each name's channel, or −1."""
-    found = (find_label(name, classes) for name in names)
-    return [-1 if label is None else sorted(classes).index(label) for label in found]
-
-
-def rivals_of_healthy(classes: dict[int, str]) -> list[int]:
-    """The labels that must not be shown as healthy: tumour or, as it may go by any name, all the others.
-
-    A brain model that has never seen tumour has none, and so cannot earn healthy.
-    """
-    if tumour := find_label("tumour", classes):
-        return [tumour]
-    healthy = find_label("healthy", classes)
-    return (
-        [] if classes.items() <= BRAIN_CLASSES.items() else [label for label in classes if label != healthy]
+def merged_vessels(card: ModelCard) -> list[int]:
+    """The labels that `merge_blood` shows as one. Only the brain's classes merge, and only in their usual role."""
+    vessels = [label for label in (VENOUS, ARTERIAL, BLOOD) if label in card.classes]
+    usual = card.classes.items() <= BRAIN_CLASSES.items() and all(
+        card.roles.get(label) == Role.OTHER for label in vessels
     )
-
-
-def healthy_rule(classes: dict[int, str], shown_from: float | None) -> HealthyRule:
-    healthy, tumour = channels(classes, "healthy", "tumour")
-    return HealthyRule(healthy, tumour, np.inf if shown_from is None else shown_from)
-
-
-def _merge_blood(classes: dict[int, str]) -> tuple[dict[int, str], np.ndarray | None]:
-    vessels = [label for label in (VENOUS, ARTERIAL, BLOOD) if classes.get(label) == BRAIN_CLASSES[label]]
-    if not vessels or not classes.items() <= BRAIN_CLASSES.items():
-        return classes, None
-    merged = {label: name for label, name in classes.items() if label not in vessels} | {BLOOD: "blood"}
-    membership = [[(BLOOD if old in vessels else old) == new for old in classes] for new in merged]
-    return merged, np.array(membership, np.float32)
+    return vessels if usual else []

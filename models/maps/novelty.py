@@ -13,14 +13,14 @@ AXES = 10
 
 
 def describe(covariance: np.ndarray, centres: np.ndarray) -> NoveltyRule:
-    """From the covariance of pixels about their tissue's mean."""
+    """The rule for (tissues, bands) `centres`, given the covariance of pixels about them. Its limit is 0."""
     variances, vectors = np.linalg.eigh(covariance)
     kept = min(AXES, len(variances) - 1)
     return from_axes(vectors.T[::-1][:kept], variances[::-1][:kept], variances.sum(), centres)
 
 
 def from_axes(axes: np.ndarray, variances: np.ndarray, total: float, centres: np.ndarray) -> NoveltyRule:
-    """From the main axes, and the variance along them and in all. The limit is left for the caller to earn."""
+    """The rule for these main axes, given the variance along them and in all. The caller sets its limit."""
     other = (total - variances.sum(dtype=np.float64)) / (axes.shape[1] - len(axes))
     return NoveltyRule(
         axes=axes.tolist(),

@@ -1,15 +1,20 @@
 """A map and a model in words, the same in files and over HTTP."""
 
+from collections import defaultdict
 from typing import Self
 
 import numpy as np
 from pydantic import BaseModel, Field
 
 from ...core.kernels.parallel import kernel
-from ...core.tissue import UNDECIDED, label_names
-from ..card import Accuracy, Provenance
+from ...core.tissue import UNDECIDED, Role, label_names
+from ..card import Accuracy, ModelCard, Provenance
 from ..model import Model
-from .mapping import CalibratedModel, Display, TissueMap, healthy_rule
+from .mapping import CalibratedModel, Display, TissueMap
+
+NOT_AS_TAUGHT = (
+    "this picture is not like the one that the model was taught on, so nothing is decided; teach it again"
+)
 
 
 class ModelSummary(BaseModel):
@@ -21,22 +26,23 @@ class ModelSummary(BaseModel):
     bands: int
     wavelengths_nm: list[float] | None
     taught: bool
-    shows_healthy: bool = Field(
-        description="False if the model has not earned the right to, or has no such class."
-    )
+    roles: dict[str, Role] = Field(description="By class name. A critical class must not be missed.")
+    shows_healthy: bool = Field(description="Whether the default map can show a harmless class.")
+    withheld: dict[str, str] = Field(description="The classes that the default map never shows, and why.")
     accuracy: Accuracy | None
     provenance: Provenance
 
     @classmethod
     def of(cls, model: Model) -> Self:
         card = model.card
-        rule = healthy_rule(card.classes, card.rules.healthy_from)
         return cls(
             id=model.id,
             name=model.name,
             engine=model.engine.name,
             taught=model.taught,
-            shows_healthy=rule.healthy >= 0 and card.rules.healthy_from is not None,
+            roles={card.classes[label]: role for label, role in card.roles.items()},
+            shows_healthy=card.shows_healthy,
+            withheld={card.classes[label]: reason for label, reason in card.rules.withheld.items()},
             **{
                 name: getattr(card, name)
                 for name in ("kind", "classes", "bands", "wavelengths_nm", "accuracy", "provenance")
@@ -48,7 +54,7 @@ class MapSummary(BaseModel):
     rows: int
     columns: int
     classes: dict[int, str] = Field(description="The name of each label value.")
-    shares: dict[str, float] = Field(description="Of all pixels.")
+    shares: dict[str, float] = Field(description="Each label's share of all pixels.")
     undecided_between: dict[str, float] = Field(
         description="The undecided share, by its two likeliest tissues."
     )
@@ -75,11 +81,10 @@ class MapSummary(BaseModel):
             notes.append("the model was trained on simulated data")
         if model.taught:
             notes.append("the model was taught on one patient, and is wrong on any other")
-        rule = healthy_rule(model.card.classes, model.card.rules.healthy_from)
-        if not display.plain and rule.shown_from == np.inf and rule.healthy >= 0:
-            notes.append(
-                "healthy tissue is undecided: the model has not earned it on unseen patients; teach it"
-            )
+        if tissue_map.matches_teaching is False:
+            notes.append(NOT_AS_TAUGHT)
+        if not display.plain:
+            notes += evidence_notes(model.card)
         return cls(
             rows=tissue_map.cube.shape[0],
             columns=tissue_map.cube.shape[1],
@@ -92,6 +97,20 @@ class MapSummary(BaseModel):
             simulated=calibrated_model.simulated,
             notes=notes,
         )
+
+
+def evidence_notes(card: ModelCard) -> list[str]:
+    """Sentences on the classes that the default map never shows, and those that it shows untested."""
+    names = defaultdict(list)
+    for label, reason in sorted(card.rules.withheld.items()):
+        names[reason].append(card.classes[label])
+    notes = [
+        f"{', '.join(these)} {'stay' if len(these) > 1 else 'stays'} undecided until taught: {reason}"
+        for reason, these in names.items()
+    ]
+    if untested := ", ".join(card.classes[label] for label in card.rules.untested):
+        notes.append(f"an earlier version made the model, and never tested it for {untested}; train it again")
+    return notes
 
 
 def _undecided_between(tissue_map: TissueMap) -> dict[str, float]:

@@ -12,22 +12,23 @@ from dataclasses import dataclass
 import numpy as np
 
 from ...camera.cube import Cube
+from ...camera.sensor import Sensor
 from ...core.errors import InputError
-from ...core.tissue import label_of
-from ..card import Provenance
+from ...core.tissue import Role, label_of, unstated_roles, with_role
+from ..card import ModelCard, Provenance
 from ..engines.blend import Blend, blend_graph
 from ..engines.linear import Linear
-from ..maps import healthy_similarity, novelty
+from ..maps import healthy_similarity, novelty, taught_picture
 from ..maps.blur import local_mean
-from ..maps.mapping import channels, rivals_of_healthy
+from ..maps.mapping import merged_vessels
 from ..maps.smoothing import SIGMA
 from ..model import Model
 from ..onnx_file import serialise
-from ..rules import Rules, TeachingPoint, TissueStatistics
+from ..rules import EVEN_ODDS, Rules, TaughtSensor, TeachingPoint, TissueStatistics
 
 MAX_POINTS = 60
-HEALTHY_FROM = 0.6
 
+_HARMLESS_ODDS = 1.5
 _RADIUS = 4
 _ALIKE = 6.0  # Times the usual squared distance between neighbours.
 _NOISE_SIGMA = 2.0
@@ -43,7 +44,8 @@ class Lesson:
     """One point, with the spectra that it stands for: none if it lies on a pixel with no reading."""
 
     point: TeachingPoint
-    spectra: np.ndarray
+    spectra: np.ndarray  # (pixels, bands)
+    places: np.ndarray  # (pixels, 2): the row and column of each.
 
 
 class Picture:
@@ -66,7 +68,8 @@ class Picture:
         centre = self.cube.spectrum_at(row, column)
         if np.isnan(centre[0]):
             warning = "has no reading (glare or shadow), and was not used"
-            return Lesson(point.model_copy(update={"warning": warning}), np.empty((0, len(centre))))
+            marked = point.model_copy(update={"warning": warning})
+            return Lesson(marked, np.empty((0, len(centre))), np.empty((0, 2), int))
         y, x = np.mgrid[
             max(row - _RADIUS, 0) : min(row + _RADIUS + 1, rows),
             max(column - _RADIUS, 0) : min(column + _RADIUS + 1, columns),
@@ -74,10 +77,12 @@ class Picture:
         near = np.hypot(y - row, x - column) <= _RADIUS
         around = self.cube.spectra[y[near], x[near]].astype(np.float64)
         usual = 2 * np.median(_lengths((self.spectra - self.local)[::4] @ metric.T))
-        return Lesson(point, around[_lengths((around - centre) @ metric.T) <= _ALIKE * usual])
+        alike = _lengths((around - centre) @ metric.T) <= _ALIKE * usual
+        return Lesson(point, around[alike], np.column_stack([y[near], x[near]])[alike])
 
 
 def lessons_from(base: Model, cube: Cube, points: Sequence[TeachingPoint]) -> list[Lesson]:
+    """One lesson for each point on this cube. Raises InputError for a point outside it or of no known tissue."""
     picture, metric = Picture(cube), healthy_similarity.whitening(np.array(statistics_of(base).covariance))
     classes = base.card.classes
     named = [
@@ -86,15 +91,19 @@ def lessons_from(base: Model, cube: Cube, points: Sequence[TeachingPoint]) -> li
     return [picture.lesson(point, metric) for point in named]
 
 
-def teach(base: Model, cube: Cube, lessons: Sequence[Lesson], *, healthy_from: float = HEALTHY_FROM) -> Model:
-    """A new model; `base` is untouched. Lessons may come from earlier frames than `cube`."""
+def teach(base: Model, cube: Cube, lessons: Sequence[Lesson], *, sensor: Sensor | None = None) -> Model:
+    """A new model for the patient in `cube`; `base` is untouched. Lessons may come from earlier frames.
+
+    The model decides nothing on a picture unlike `cube`, and refuses any `sensor` but the one that took it.
+    """
     card, statistics = base.card, statistics_of(base)
     used = [lesson for lesson in lessons if len(lesson.spectra)]
     if not used:
         raise InputError("no point lies on a pixel with a reading; point beside the glare")
     if len(lessons) > MAX_POINTS:
         raise InputError(f"there are {len(lessons)} points; the limit is {MAX_POINTS}")
-    taught = np.array(channels(card.classes, *(lesson.point.tissue for lesson in used)))
+    labels = [label_of(lesson.point.tissue, card.classes) for lesson in used]
+    taught = np.searchsorted(card.labels, labels)
     untaught = [statistics.means[label] for channel, label in enumerate(card.labels) if channel not in taught]
 
     familiar = card.rules.novelty
@@ -105,25 +114,15 @@ def teach(base: Model, cube: Cube, lessons: Sequence[Lesson], *, healthy_from: f
         ]
         familiar = familiar.model_copy(update={"centres": familiar.centres + np.array(tissues).tolist()})
     usable = novelty.distances(cube.data, familiar) <= familiar.limit if familiar else cube.readable
+    if not usable.any():
+        raise InputError("nothing in the picture is like a trained or taught tissue")
     picture = Picture(cube, usable)
     mixture = _self_train(picture, used, taught, np.array(untaught).reshape(-1, card.bands), statistics)
 
     owners = np.concatenate([taught, np.full(len(untaught), len(card.classes))])
     head = Linear(mixture.weights, mixture.biases, np.eye(len(card.classes) + bool(untaught))[:, owners])
-    healthy, rivals = channels(card.classes, "healthy")[0] in taught, rivals_of_healthy(card.classes)
-    rules = Rules(novelty=familiar, healthy_from=healthy_from if healthy else card.rules.healthy_from)
-    if healthy and not (rivals and set(rivals) <= set(card.labels[taught].tolist())):
-        seeds = [
-            lesson.spectra.mean(axis=0)
-            for lesson in used
-            if channels(card.classes, lesson.point.tissue) == channels(card.classes, "healthy")
-        ]
-        if statistics.healthy_similarity_limit is None or not len(picture.spectra):
-            rules.healthy_from = None
-        else:
-            rules.healthy_similarity = healthy_similarity.describe(
-                picture.spectra, picture.local, np.mean(seeds, axis=0), statistics.healthy_similarity_limit
-            )
+    rules = _taught_rules(card, statistics, picture, used, labels)
+    rules.novelty, rules.taught_sensor = familiar, sensor and TaughtSensor.of(sensor)
     points = _with_contradictions(lessons, statistics)
     changes = {"base_model": base.id, "points": points, "created": Provenance().created}
     # The base's accuracy says nothing about the taught model.
@@ -136,7 +135,48 @@ def teach(base: Model, cube: Cube, lessons: Sequence[Lesson], *, healthy_from: f
     return Model(serialise(graph, card), base.name, engine=engine)
 
 
+def _taught_rules(
+    card: ModelCard,
+    statistics: TissueStatistics,
+    picture: Picture,
+    lessons: Sequence[Lesson],
+    labels: Sequence[int],
+) -> Rules:
+    """A taught class is shown on the word of whoever taught it. The others keep the base model's evidence."""
+    base, taught = card.rules, set(labels)
+    harmless = taught.intersection(with_role(Role.HARMLESS, card.roles))
+    critical = with_role(Role.CRITICAL, card.roles)
+    withheld, similarity = {label: why for label, why in base.withheld.items() if label not in taught}, None
+    if (reason := unstated_roles(card.classes, card.roles)) and taught != set(card.classes):
+        withheld = dict.fromkeys(card.classes, f"teach every class, because {reason}")
+    elif harmless and not (critical and taught.issuperset(critical)):
+        if statistics.healthy_similarity_limit is None:
+            reason = "training did not show how near it comes to what must not be missed; teach that too"
+            withheld |= dict.fromkeys(harmless, reason)
+        else:
+            seeds = [
+                one.spectra.mean(axis=0)
+                for one, label in zip(lessons, labels, strict=True)
+                if label in harmless
+            ]
+            similarity = healthy_similarity.describe(
+                picture.spectra, picture.local, np.mean(seeds, axis=0), statistics.healthy_similarity_limit
+            )
+    odds = base.minimum_odds | {label: _HARMLESS_ODDS if label in harmless else EVEN_ODDS for label in taught}
+    return Rules(
+        minimum_odds={label: odds[label] for label in sorted(odds) if label not in withheld},
+        merged_blood_odds=EVEN_ODDS if taught.intersection(merged_vessels(card)) else base.merged_blood_odds,
+        withheld=withheld,
+        untested=[label for label in base.untested if label not in taught],
+        healthy_similarity=similarity,
+        taught_picture=taught_picture.describe(
+            picture.cube.data, picture.usable.astype(np.float32), np.array(statistics.covariance)
+        ),
+    )
+
+
 def statistics_of(base: Model) -> TissueStatistics:
+    """The training tissues' statistics, which teaching starts from. Raises InputError if it cannot be taught."""
     if base.taught:
         raise InputError(f"{base.name}: is taught already; teach its base model with all the points")
     if base.card.tissues is None:

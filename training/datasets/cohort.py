@@ -1,7 +1,7 @@
 """Labelled captures. Each is read only when it is needed, so a cohort can be larger than memory."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,7 +11,12 @@ from ...camera.cube import Cube
 from ...camera.sensor import Sensor
 from ...camera.wavelengths import covered, describe_bands, shared_bands
 from ...core.errors import InputError, naming, size_text
-from ...core.tissue import UNLABELLED
+from ...core.tissue import UNLABELLED, Roles, brain_roles
+
+
+def patient_key(patient: str) -> str:
+    """The ID without regard to case or spacing: one patient under two spellings would be tested on themselves."""
+    return " ".join(patient.casefold().split())
 
 
 class Labelled(NamedTuple):
@@ -20,10 +25,12 @@ class Labelled(NamedTuple):
 
     @property
     def spectra(self) -> np.ndarray:
+        """(labelled pixels, bands), in row order."""
         return self.cube.spectra[self.labels != UNLABELLED]
 
     @property
     def truth(self) -> np.ndarray:
+        """(labelled pixels,) labels, in row order."""
         return self.labels[self.labels != UNLABELLED]
 
 
@@ -38,9 +45,10 @@ class Capture:
     wavelengths: np.ndarray | None = None  # To resample to.
     chosen: np.ndarray | None = None  # Which of its labelled pixels count, in row order. None: all.
     counts: np.ndarray | None = None  # Labelled pixels by label, once surveyed.
+    stated_roles: Roles = field(default_factory=dict)  # Those that its class table gives.
 
     def load(self) -> Labelled:
-        """Labels on pixels with no reading are dropped."""
+        """The cube and its labels, less those on pixels with no reading."""
         cube, labels = self.read()
         with naming(self.file):
             if labels.shape != cube.shape:
@@ -67,6 +75,7 @@ class Capture:
 class Cohort:
     captures: list[Capture]
     names: dict[int, str]
+    known_roles: Roles
     bands: int
     wavelengths: np.ndarray | None
     spatial: bool
@@ -76,6 +85,8 @@ class Cohort:
     def survey(cls, captures: Sequence[Capture], *, sensor: Sensor | None = None) -> "Cohort":
         """Read each capture once, to find faults early. With a `sensor`, use the bands shared with it."""
         names: dict[int, str] = {}
+        roles: Roles = {}
+        spellings: dict[str, str] = {}
         surveyed, grids, spatial, sparse = [], [], True, False
         for capture in captures:
             if any(other.name == capture.name for other in surveyed):
@@ -89,7 +100,12 @@ class Cohort:
                     raise InputError(
                         f"{capture.file}: label {label} is {name}; in earlier data it is {names[label]}"
                     )
-            surveyed.append(replace(capture, counts=counts))
+                if (role := capture.stated_roles.get(label)) and roles.setdefault(label, role) != role:
+                    raise InputError(
+                        f"{capture.file}: {name} is {role}; in earlier data it is {roles[label]}"
+                    )
+            patient = spellings.setdefault(patient_key(capture.patient), capture.patient)
+            surveyed.append(replace(capture, patient=patient, counts=counts))
             grids.append((capture, cube.bands, cube.wavelengths))
             spatial &= cube.spatial
             sparse |= bool(counts.sum() == np.count_nonzero(cube.readable) < labels.size)
@@ -97,6 +113,7 @@ class Cohort:
         return cls(
             [replace(c, wavelengths=wavelengths) for c in surveyed],
             names,
+            brain_roles(names) | roles,
             bands,
             wavelengths,
             spatial,
@@ -109,14 +126,21 @@ class Cohort:
 
     @property
     def counts(self) -> np.ndarray:
+        """(256,) labelled pixels, by label."""
         return np.sum([capture.counts for capture in self.captures if capture.counts is not None], axis=0)
 
     @property
     def classes(self) -> dict[int, str]:
-        """Those with labelled pixels, in ascending order."""
+        """The names of the classes that have labelled pixels, by ascending label."""
         return {label: self.names[label] for label in np.flatnonzero(self.counts).tolist()}
 
+    @property
+    def roles(self) -> Roles:
+        """The role of each of `classes` that has one."""
+        return {label: self.known_roles[label] for label in self.classes if label in self.known_roles}
+
     def only(self, captures: Sequence[Capture]) -> "Cohort":
+        """The cohort of some of these captures."""
         return replace(self, captures=list(captures))
 
 

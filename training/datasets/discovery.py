@@ -14,7 +14,7 @@ from .slim_brain import slim_brain_captures
 def read_cohort(
     paths: Sequence[Path], *, sensor: Sensor | None = None, class_table: Path | None = None
 ) -> Cohort:
-    """Each path is a manifest, a SLIM Brain file, or a folder that holds either at any depth."""
+    """The labelled captures in `paths`: manifests, SLIM Brain files, or folders with either at any depth."""
     manifests, matlab = [], []
     for path in paths:
         if not path.exists():

@@ -16,7 +16,7 @@ from ...camera.sensor import Sensor
 from ...core.errors import InputError, naming, reading, size_text
 from ...core.files import check_array_size
 from ...core.tables import Record, read_records, whole_number
-from ...core.tissue import BRAIN_CLASSES, UNLABELLED, canonical_name, find_label
+from ...core.tissue import BRAIN_CLASSES, UNLABELLED, Role, Roles, canonical_name, find_label
 from .cohort import Capture, Labelled
 
 MANIFEST, CLASS_TABLE = "manifest.csv", "classes.csv"
@@ -25,14 +25,22 @@ _IGNORED_NAMES = ("", "unlabelled", "unlabeled")
 Codes = dict[int, int]  # Value in the label images to our label.
 
 
-def read_class_table(path: Path) -> tuple[Codes, dict[int, str]]:
-    """Rows of `code,name`. Codes with one name merge, and the brain's tissues get the brain's labels."""
+def read_class_table(path: Path) -> tuple[Codes, dict[int, str], Roles]:
+    """Each code's label, each label's name, and the stated roles, from rows of `code,name` and perhaps `role`.
+
+    Codes with one name merge, and the brain's tissues get the brain's labels.
+    """
     with reading(path, "class table"):
         names: dict[int, str] = {}
+        roles: dict[str, Role] = {}
         for record in read_records(path, ["code", "name"]):
             if (code := whole_number(record, "code")) in names:
                 raise InputError(f"line {record.line}: the code {code} appears twice")
-            names[code] = canonical_name(record.fields["name"])
+            name = names[code] = canonical_name(record.fields["name"])
+            if (role := _role(record)) and roles.setdefault(name, role) != role:
+                raise InputError(
+                    f"line {record.line}: {name} is {role}; on an earlier line it is {roles[name]}"
+                )
         firsts = {
             name: code for code, name in sorted(names.items(), reverse=True) if name not in _IGNORED_NAMES
         }
@@ -45,29 +53,37 @@ def read_class_table(path: Path) -> tuple[Codes, dict[int, str]]:
     else:
         labels = {name: number for number, name in enumerate(sorted(firsts, key=firsts.__getitem__), 1)}
     codes = {0: UNLABELLED} | {code: labels.get(name, UNLABELLED) for code, name in names.items()}
-    return codes, {label: name for name, label in labels.items()}
+    classes = {label: name for name, label in labels.items()}
+    return codes, classes, {label: roles[name] for label, name in classes.items() if name in roles}
+
+
+def _role(record: Record) -> Role | None:
+    stated = record.fields.get("role", "")
+    try:
+        return Role(stated.lower()) if stated else None
+    except ValueError:
+        raise InputError(
+            f"line {record.line}: role is {stated!r}; expected one of {', '.join(Role)}"
+        ) from None
 
 
 def manifest_captures(
     path: Path, *, class_table: Path | None = None, sensor: Sensor | None = None
 ) -> list[Capture]:
-    """`sensor` serves the frames whose row names none."""
+    """One capture for each row, not yet read. `sensor` serves the frames whose row names none."""
     if class_table is None and path.with_name(CLASS_TABLE).is_file():
         class_table = path.with_name(CLASS_TABLE)
-    codes, classes = read_class_table(class_table) if class_table else (None, BRAIN_CLASSES)
+    codes, classes, roles = read_class_table(class_table) if class_table else (None, BRAIN_CLASSES, {})
     with reading(path, "manifest"):
         records = read_records(path, ["patient", "labels"])
         if not records:
             raise InputError("lists no captures")
-        spellings: dict[str, str] = {}
         captures = []
         for record in records:
             file = partial(_named_file, path.parent, record)
             image, labels = file("image") or file("frame") or file("cube"), file("labels")
             if image is None or labels is None or not (patient := record.fields["patient"]):
                 raise InputError(f"line {record.line}: needs a patient, an image and labels")
-            # One patient under two spellings would be tested on themselves.
-            patient = spellings.setdefault(" ".join(patient.casefold().split()), patient)
             white, dark = file("white"), file("dark")
             calibration = None
             if white and dark and (own_sensor := file("sensor") or sensor):
@@ -80,7 +96,7 @@ def manifest_captures(
             stated = record.fields.get("simulated", "").lower() not in ("", "no", "false", "0")
             simulated = stated or bool(white and read_conditions(white).simulated)
             read = partial(_read_capture, image, labels, codes, calibration)
-            captures.append(Capture(name, patient, image, read, classes, simulated))
+            captures.append(Capture(name, patient, image, read, classes, simulated, stated_roles=roles))
         return captures
 
 
@@ -118,7 +134,7 @@ def _read_capture(
 
 
 def read_labels(path: Path, codes: Codes | None) -> np.ndarray:
-    """A label image. Without `codes`, its values must be the brain table's."""
+    """uint8 (rows, columns) labels from an image. Without `codes`, its values must be the brain table's."""
     with reading(path, "label image"):
         if codes is None and format_of(path) is None:
             raise InputError(

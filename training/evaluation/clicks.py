@@ -6,7 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.ndimage import distance_transform_edt
 
-from ...core.tissue import UNLABELLED, canonical_name
+from ...core.tissue import UNLABELLED, Role, with_role
+from ...models.card import ModelCard
 from ...models.model import Model
 from ...models.rules import TeachingPoint
 from ...models.teaching.learning import lessons_from, teach
@@ -27,13 +28,16 @@ class Scenario(NamedTuple):
         return f"{self.clicks} {tissues}{', one wrong' if self.one_wrong else ''}"
 
 
-def scenarios(clicks: int, classes: dict[int, str]) -> list[Scenario]:
-    """The main one first."""
-    others = [Scenario(count) for count in (1, 2, 3, 5) if count != clicks] + [
-        Scenario(clicks, one_wrong=True)
-    ]
-    if {"healthy", "tumour"} <= set(classes.values()):
-        others += [Scenario(clicks, ("healthy", "tumour")), Scenario(clicks, ("healthy",))]
+def scenarios(clicks: int, card: ModelCard) -> list[Scenario]:
+    """The ways of teaching that are scored, with the main one first."""
+    others = [Scenario(count) for count in (1, 2, 3, 5) if count != clicks]
+    others.append(Scenario(clicks, one_wrong=True))
+    harmless, critical = (
+        tuple(card.classes[label] for label in with_role(role, card.roles))
+        for role in (Role.HARMLESS, Role.CRITICAL)
+    )
+    if harmless and critical:
+        others += [Scenario(clicks, harmless + critical), Scenario(clicks, harmless)]
     return [Scenario(clicks), *others]
 
 
@@ -44,9 +48,7 @@ def taught_models(
     cube, labels = labelled
     classes = base.card.classes
     wanted = {
-        label: name
-        for label, name in classes.items()
-        if canonical_name(name) in scenario.tissues or not scenario.tissues
+        label: name for label, name in classes.items() if name in scenario.tissues or not scenario.tissues
     }
     for draw in range(DRAWS):
         random, points = np.random.default_rng([seed, draw]), []

@@ -1,19 +1,20 @@
 """Scoring models under a protocol."""
 
 from collections import defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, NamedTuple
 
 from ...camera.picture import colour_picture
-from ...core.choices import Protocol
+from ...core.choices import CLICKS, Protocol
 from ...core.errors import InputError
+from ...core.tissue import Roles
 from ...models.maps.colours import colour_map, png_bytes
 from ...models.model import Model
-from ..datasets.cohort import Capture, Cohort
+from ..datasets.cohort import Capture, Cohort, patient_key
 from ..datasets.folds import Fold, protocol_folds
-from ..metrics import Metrics, Tally, confidence_intervals, mean_metrics
+from ..metrics import Tally, confidence_intervals, mean_metrics, never_shown, worst_metrics
 from ..parallel import run_folds
 from ..recipe import Recipe
 from ..scoring import both_maps, summed, tally_map
@@ -57,18 +58,18 @@ class Result:
             tallies[patient].append(tally)
         return tallies
 
-    def patient_metrics(self, variant: str, bands: int) -> dict[str, Metrics]:
-        draws = self.by_patient(variant).items()
-        return {
-            patient: mean_metrics([tally.metrics(bands=bands) for tally in tallies])
-            for patient, tallies in draws
+    def summary(self, variant: str, bands: int, roles: Roles | None = None) -> dict[str, Any]:
+        """A variant's figures, as metrics.json holds them: each patient's, their mean, and the worst."""
+        tallies = self.by_patient(variant)
+        patients = {
+            patient: mean_metrics([tally.metrics(bands=bands, roles=roles) for tally in draws])
+            for patient, draws in tallies.items()
         }
-
-    def summary(self, variant: str, bands: int) -> dict[str, Any]:
-        patients = self.patient_metrics(variant, bands)
         each = list(patients.values())
         return {
             "mean": mean_metrics(each),
+            "worst": worst_metrics(each),
+            "never_shown": never_shown([tally for draws in tallies.values() for tally in draws]),
             "confidence_intervals": confidence_intervals(each),
             "patients": patients,
         }
@@ -79,15 +80,18 @@ class Evaluation:
     cohort: Cohort
     classes: dict[int, str]
     protocol: Protocol
-    leak: str | None
+    roles: Roles
+    leaks: list[str]  # A sentence for each way in which a figure may flatter.
     results: dict[str, Result]
     headline: str  # SHOWN or PLAIN.
     clicks: int
 
     def to_json(self) -> dict[str, Any]:
-        """The first kind's headline figures stand at the top, and again under `kinds`."""
+        """The content of metrics.json. The first kind's headline figures stand at the top, and again under `kinds`."""
         kinds: dict[str, Any] = {
-            name: {variant: result.summary(variant, self.cohort.bands) for variant in result.variants}
+            name: {
+                variant: result.summary(variant, self.cohort.bands, self.roles) for variant in result.variants
+            }
             | {"folds": result.settings}
             for name, result in self.results.items()
         }
@@ -95,7 +99,7 @@ class Evaluation:
         header = {
             "format_version": FORMAT_VERSION,
             "protocol": self.protocol,
-            "leak": self.leak,
+            "leak": " ".join(self.leaks) or None,
             "scored": self.headline,
         }
         return header | first[self.headline] | {PLAIN: first[PLAIN], "kinds": kinds}
@@ -107,13 +111,18 @@ def evaluate(
     protocol: Protocol,
     *,
     plain: bool = False,
-    clicks: int = 3,
+    clicks: int = CLICKS,
     splits: int | None = None,
     seed: int = 0,
     scheduler: str | None = None,
 ) -> Evaluation:
-    """A recipe is trained afresh in each of the first `splits` folds; a model is scored as it is."""
-    classes = _all_classes(cohort, [subject for subject in subjects if isinstance(subject, Model)])
+    """Every subject's scores. A model is scored as it is.
+
+    A recipe is trained afresh in each of the first `splits` folds, in the paper's way under its protocols.
+    """
+    models = [subject for subject in subjects if isinstance(subject, Model)]
+    classes = _all_classes(cohort, models)
+    roles = {label: role for model in models for label, role in model.card.roles.items()} | cohort.roles
     if protocol == Protocol.TAUGHT and not cohort.spatial:
         raise InputError("clicks need positions, so each pixel table needs its SNAPgt label map")
     taught_clicks = clicks if protocol == Protocol.TAUGHT else None
@@ -127,7 +136,9 @@ def evaluate(
             _score_fold,
             cohort,
             classes,
-            subject.content if isinstance(subject, Model) else subject,
+            subject.content
+            if isinstance(subject, Model)
+            else replace(subject, best_of_folds=protocol.is_the_papers),
             taught_clicks,
             seed,
         )
@@ -143,7 +154,12 @@ def evaluate(
         cohort,
         classes,
         protocol,
-        _leak(cohort, subjects, protocol),
+        roles,
+        [
+            leak
+            for name, subject in zip(results, subjects, strict=True)
+            for leak in _leaks(cohort, name, subject, protocol)
+        ],
         results,
         PLAIN if plain else SHOWN,
         clicks,
@@ -161,16 +177,19 @@ def _all_classes(cohort: Cohort, models: Sequence[Model]) -> dict[int, str]:
     return dict(sorted(classes.items()))
 
 
-def _leak(cohort: Cohort, subjects: Sequence[Recipe | Model], protocol: Protocol) -> str | None:
-    for model in (subject for subject in subjects if isinstance(subject, Model)):
-        if seen := sorted(set(model.card.provenance.patients) & set(cohort.patients)):
-            return f"{model.name} was trained on {', '.join(seen)}, who are scored here."
-    if any(isinstance(subject, Recipe) for subject in subjects):
-        if protocol == Protocol.WITHIN_PATIENT:
-            return "Each tested pixel has neighbours from the same picture in training."
-        if protocol == Protocol.UNSEEN_CAPTURE and len(cohort.captures) > len(cohort.patients):
-            return "Some tested captures have another capture of the same patient in training."
-    return None
+def _leaks(cohort: Cohort, name: str, subject: Recipe | Model, protocol: Protocol) -> Iterator[str]:
+    if isinstance(subject, Model):
+        trained_on = {patient_key(patient) for patient in subject.card.provenance.patients}
+        if not trained_on:
+            yield f"{name}: training patients unknown, so they may be scored here."
+        if seen := [patient for patient in cohort.patients if patient_key(patient) in trained_on]:
+            yield f"{name} was trained on {', '.join(seen)}, who are scored here."
+        if subject.taught:
+            yield f"{name} was taught on a patient who may be scored here."
+    elif protocol == Protocol.WITHIN_PATIENT:
+        yield f"{name}: each tested pixel has neighbours from the same picture in training."
+    elif protocol == Protocol.UNSEEN_CAPTURE and len(cohort.captures) > len(cohort.patients):
+        yield f"{name}: some tested captures have another capture of the same patient in training."
 
 
 def _score_fold(
@@ -185,9 +204,12 @@ def _score_fold(
     model = (
         Model(subject, "model")
         if isinstance(subject, bytes)
-        else train(cohort.only(fold.training), subject, measure=False)
+        else train(cohort.only(fold.training), subject, side_by_side=False)
     )
-    facts = {"tested": [capture.name for capture in fold.test], "healthy_from": model.card.rules.healthy_from}
+    odds = {
+        model.card.classes[label]: round(value, 2) for label, value in model.card.rules.minimum_odds.items()
+    }
+    facts = {"tested": [capture.name for capture in fold.test], "minimum_odds": odds}
     result = Result(settings=[facts | model.card.provenance.settings])
     for capture in fold.test:
         result += _score_capture(model, capture, classes, clicks, seed)
@@ -200,7 +222,7 @@ def _score_capture(
     labelled, result = capture.load(), Result()
     runs = [(SHOWN, [(model, labelled.labels)])]
     if clicks:
-        main, *others = scenarios(clicks, model.card.classes)
+        main, *others = scenarios(clicks, model.card)
         runs = [
             (name, taught_models(model, labelled, s, seed))
             for name, s in [(SHOWN, main), *((s.name, s) for s in others)]
@@ -217,7 +239,7 @@ def _score_capture(
                     "Picture": colour_picture(labelled.cube),
                     "Truth": colour_map(labelled.labels, classes),
                     "Shown": shown.picture(),
-                    "Plain": plain.picture(),
+                    "Plain": colour_map(plain.labels, plain.classes),
                 }
                 result.pictures[capture.name] = {
                     caption: png_bytes(picture) for caption, picture in pictures.items()

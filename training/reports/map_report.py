@@ -11,16 +11,17 @@ from ...core.files import write_json
 from ...core.tissue import label_names
 from ...models.maps.colours import class_colours
 from ..evaluation.evaluate import PLAIN, SHOWN, Evaluation, Result
-from ..metrics import KEY_METRICS
+from ..metrics import hollow_figure, key_metrics
 from ..statistics import tissue_statistics
 from .figures import lines_chart, reliability_chart, roc_chart, spectra_chart
 from .page import Section, Table, confusion_table, title_of, with_interval, write_page
 
 _MORE_METRICS = (
-    *("decided_accuracy", "balanced_accuracy", "auc", "calibration_error", "accuracy_per_band"),
+    *("balanced_accuracy", "auc", "calibration_error", "accuracy_per_band"),
     *("blood_sensitivity", "merged_blood_sensitivity", "merged_blood_overall_accuracy"),
 )
-_CLASS_METRICS = ("accuracy", "sensitivity", "specificity", "error", "f1", "auc")
+_CHARTED = ("overall_accuracy", "undecided", "_sensitivity", "_precision", "_shown_as_other")
+_CLASS_METRICS = ("accuracy", "sensitivity", "specificity", "ppv", "error", "f1", "auc")
 _PROTOCOLS = [
     [Protocol.UNSEEN_PATIENT, "each patient in turn, with all their captures", "no"],
     [
@@ -48,10 +49,9 @@ def write_report(folder: Path, evaluation: Evaluation) -> dict[str, Any]:
 
 def _warnings(evaluation: Evaluation) -> list[str]:
     cohort, warnings = evaluation.cohort, []
-    if evaluation.leak:
-        warnings.append(
-            f"This evaluation leaks, so it overstates what a new patient would get. {evaluation.leak}"
-        )
+    if evaluation.leaks:
+        leaks = " ".join(evaluation.leaks)
+        warnings.append(f"This evaluation leaks, so it may overstate what a new patient would get. {leaks}")
     if any(capture.simulated for capture in cohort.captures):
         warnings.append("SIMULATED: these figures say nothing about real tissue.")
     if cohort.sparse:
@@ -66,23 +66,33 @@ def _summary(evaluation: Evaluation, kinds: dict[str, Any]) -> Section:
     columns = {f"{name}, {variant}": kinds[name][variant] for name in kinds for variant in (SHOWN, PLAIN)}
     known = next(iter(columns.values()))["mean"]
     rows = [
-        [
-            title_of(metric),
-            *(with_interval(c["mean"][metric], c["confidence_intervals"][metric]) for c in columns.values()),
-        ]
-        for metric in (*KEY_METRICS, *_MORE_METRICS)
+        [title_of(metric), *(_mean_and_worst(figures, metric) for figures in columns.values())]
+        for metric in (*key_metrics(known), *_MORE_METRICS)
         if metric in known
     ]
     text = [
         "“Shown” is the map that the product shows by default; “plain” is the most probable class of each pixel. "
         "An undecided pixel counts as wrong. Figures are averaged within a patient and then across patients, "
-        "with 95% intervals across patients. A class that a patient lacks is left out."
+        "with 95% intervals across patients, and the worst patient. A class that a patient lacks is left out."
     ]
     protocols = [
         [f"{row[0]}{' (used here)' * (row[0] == evaluation.protocol)}", *row[1:]] for row in _PROTOCOLS
     ]
     return Section(
         "Summary", text, [Table(["", *columns], rows), Table(["Protocol", "Tests on", "Leaks"], protocols)]
+    )
+
+
+def _mean_and_worst(figures: dict[str, Any], metric: str) -> str | None:
+    if (mean := figures["mean"][metric]) is None:
+        return None
+    if hollow := hollow_figure(metric, figures["never_shown"]):
+        return f"{mean:.0f}: {hollow}"
+    interval = figures["confidence_intervals"][metric]
+    return (
+        f"{with_interval(mean, interval)}, worst {figures['worst'][metric]:.2f}"
+        if interval
+        else f"{mean:.3f}"
     )
 
 
@@ -101,7 +111,7 @@ def _data(evaluation: Evaluation) -> Section:
 
 
 def _metric_table(first_column: str, rows: dict[str, dict[str, Any]], caption: str) -> Table:
-    metrics = [metric for metric in KEY_METRICS if metric in next(iter(rows.values()))]
+    metrics = key_metrics(next(iter(rows.values())))
     return Table(
         [first_column, *map(title_of, metrics)],
         [[name, *(row[m] for m in metrics)] for name, row in rows.items()],
@@ -110,10 +120,13 @@ def _metric_table(first_column: str, rows: dict[str, dict[str, Any]], caption: s
 
 
 def _teaching(name: str, figures: dict[str, Any], clicks: int) -> Section:
-    means = {
-        f"{clicks} per tissue" if v == SHOWN else v: figures[v]["mean"]
-        for v in figures
-        if v not in (PLAIN, "folds")
+    variants = {
+        f"{clicks} per tissue" if v == SHOWN else v: figures[v] for v in figures if v not in (PLAIN, "folds")
+    }
+    means = {variant: summary["mean"] for variant, summary in variants.items()}
+    cells = {
+        variant: {metric: _mean_and_worst(summary, metric) for metric in summary["mean"]}
+        for variant, summary in variants.items()
     }
     curve = {
         int(match[1]): mean
@@ -122,12 +135,14 @@ def _teaching(name: str, figures: dict[str, Any], clicks: int) -> Section:
     }
     counts = sorted(curve := curve | {0: means["untaught"]})
     lines = {
-        title_of(m): (counts, [curve[count][m] for count in counts]) for m in KEY_METRICS if m in curve[0]
+        title_of(m): (counts, [curve[count][m] for count in counts])
+        for m in key_metrics(curve[0])
+        if m.endswith(_CHARTED)
     }
     return Section(
         f"{name}: teaching",
         ["Ten draws of clicks for each patient. Pixels within 10 of a click are not scored."],
-        [_metric_table("Clicks", means, "")],
+        [_metric_table("Clicks", cells, "")],
         {"Accuracy against clicks": lines_chart("Clicks per tissue", "Mean over patients", lines)},
     )
 
@@ -138,11 +153,10 @@ def _details(name: str, evaluation: Evaluation, result: Result, figures: dict[st
     }
     tables = [_metric_table("Patient", figures[v]["patients"], f"By patient, {v}") for v in tallies]
     for variant in tallies:
-        mean, intervals = figures[variant]["mean"], figures[variant]["confidence_intervals"]
         rows = [
             [
                 tissue,
-                *(with_interval(mean[f"{tissue}_{m}"], intervals[f"{tissue}_{m}"]) for m in _CLASS_METRICS),
+                *(_mean_and_worst(figures[variant], f"{tissue}_{m}") for m in _CLASS_METRICS),
             ]
             for tissue in evaluation.classes.values()
         ]

@@ -6,9 +6,12 @@ from scipy.ndimage import binary_opening, gaussian_filter
 
 from cortimap.camera.cube import Cube
 from cortimap.core.errors import InputError
-from cortimap.core.tissue import ARTERIAL, BLOOD, HEALTHY, TUMOUR, UNDECIDED, VENOUS
+from cortimap.core.layers import LABELS
+from cortimap.core.tissue import ARTERIAL, BLOOD, HEALTHY, TUMOUR, UNDECIDED, VENOUS, Role
 from cortimap.models.maps import novelty
 from cortimap.models.maps.blur import block_means, local_mean
+from cortimap.models.maps.colours import colour_map, stamped
+from cortimap.models.maps.decision import AbstentionMasks, Thresholds, decide, odds_of_likeliest
 from cortimap.models.maps.mapping import DEFAULT, PLAIN, CalibratedModel, Display, map_image
 from cortimap.models.maps.summary import MapSummary
 from cortimap.models.teaching.labelling import Region, label_map, spectral_angles
@@ -68,10 +71,8 @@ def test_a_model_that_generalises_decides_tissue_but_not_drape_gauze_or_steel(sv
     assert np.mean((result.labels == truth)[(truth > 0) & ~foreign]) > 0.9
 
 
-def test_unproven_healthy_is_undecided_between_healthy_and_tumour(svm, scene, calibration):
-    unproven = CalibratedModel(
-        svm.with_card(rules=svm.card.rules.model_copy(update={"healthy_from": None})), calibration
-    )
+def test_unproven_healthy_is_undecided_between_healthy_and_tumour(small_svm, scene, calibration):
+    unproven = CalibratedModel(small_svm, calibration)
     result = map_image(unproven, scene.render())
     withheld = result.candidates[0] == HEALTHY
     assert withheld.mean() > 0.2
@@ -79,6 +80,24 @@ def test_unproven_healthy_is_undecided_between_healthy_and_tumour(svm, scene, ca
     assert set(result.candidates[1][withheld]) == {TUMOUR}
     assert MapSummary.of(result, unproven, DEFAULT).undecided_between["healthy or tumour"] >= withheld.mean()
     assert len(np.unique(result.picture()[withheld], axis=0)) == 3
+
+
+@given(st.integers(0, 999))
+def test_the_kernel_shows_a_class_from_the_odds_that_training_measures(seed):
+    random, labels = np.random.default_rng(seed), np.array([1, 2, 3, 7, 9], np.uint8)
+    roles = dict(zip(labels.tolist(), random.choice(list(Role), 5), strict=True))
+    odds = {label: random.uniform(1, 6) for label in roles if random.random() < 0.8}
+    table = random.dirichlet(np.full(5, 0.4), 150).astype(np.float32)
+    thresholds, ones = Thresholds.of(list(roles), roles, odds), np.ones((1, 150), np.float32)
+    first = labels[table.argmax(axis=1)]
+    enough = odds_of_likeliest(table, thresholds) >= [odds.get(label, np.inf) for label in first]
+    shown = decide(table.T[None].copy(), labels, AbstentionMasks(ones, ones, thresholds))[LABELS][0]
+    assert np.array_equal(shown, np.where(enough & (table.max(axis=1) >= 0.4), first, UNDECIDED))
+
+
+def test_a_plain_map_says_so_in_its_picture(svm, scene, calibration):
+    plain = map_image(CalibratedModel(svm, calibration), scene.render(), PLAIN)
+    assert np.array_equal(plain.picture(), stamped(colour_map(plain.labels, plain.classes), "PLAIN"))
 
 
 def test_smoothing_keeps_thin_vessels(svm, scene, calibration):

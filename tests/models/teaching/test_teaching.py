@@ -1,15 +1,21 @@
 import numpy as np
 import pytest
+from scipy.ndimage import rotate
 
 from cortimap.camera.calibration.calibration import Calibration
 from cortimap.camera.cube import Cube
+from cortimap.camera.sensor import Sensor
 from cortimap.camera.simulation.scene import Scene, simulated_sensor
+from cortimap.core.choices import Kind
 from cortimap.core.errors import InputError
-from cortimap.core.tissue import BRAIN_CLASSES, DURA, HEALTHY, TUMOUR
-from cortimap.models.maps.mapping import CalibratedModel, map_image
+from cortimap.core.tissue import BRAIN_CLASSES, DURA, HEALTHY, TUMOUR, UNDECIDED
+from cortimap.models.maps.mapping import DEFAULT, CalibratedModel, map_image
+from cortimap.models.maps.summary import NOT_AS_TAUGHT, MapSummary
 from cortimap.models.model import Model
 from cortimap.models.rules import TeachingPoint
 from cortimap.models.teaching.learning import lessons_from, teach
+from cortimap.training.recipe import Recipe
+from cortimap.training.train import train
 from support import SMALL_FRAME, stock_probabilities
 
 
@@ -37,10 +43,6 @@ def taught(base, cube, points):
     return teach(base, cube, lessons_from(base, cube, points))
 
 
-def unproven(model):
-    return model.with_card(rules=model.card.rules.model_copy(update={"healthy_from": None}))
-
-
 @pytest.mark.parametrize("kind", ["svm", "forest"])
 @pytest.mark.parametrize("labels", [(1, 2, 3, 4, 5), (1, 2), (1,), (2,)])
 def test_the_result_is_an_ordinary_model_file(request, patient, kind, labels):
@@ -60,9 +62,9 @@ def test_the_result_is_an_ordinary_model_file(request, patient, kind, labels):
     assert not base.taught
 
 
-def test_teaching_learns_the_patient_and_follows_the_tissue_not_the_place(svm, patient):
+def test_teaching_learns_the_patient_and_follows_the_tissue_not_the_place(small_svm, patient):
     cube, truth = patient
-    model = taught(unproven(svm), cube, clicks(truth, 1, 2, 3, 4, 5))
+    model = taught(small_svm, cube, clicks(truth, 1, 2, 3, 4, 5))
     flipped = map_image(
         CalibratedModel(model), Cube.from_spectra(cube.spectra[::-1, ::-1], cube.wavelengths)
     ).labels[::-1, ::-1]
@@ -70,20 +72,18 @@ def test_teaching_learns_the_patient_and_follows_the_tissue_not_the_place(svm, p
     assert np.mean(flipped[truth == TUMOUR] == HEALTHY) < 0.03
 
 
-def test_healthy_alone_shows_healthy_but_not_the_tumour(svm, patient):
+def test_healthy_alone_shows_healthy_but_not_the_tumour(small_svm, patient):
     cube, truth = patient
-    labels = map_image(CalibratedModel(taught(unproven(svm), cube, clicks(truth, HEALTHY))), cube).labels
+    labels = map_image(CalibratedModel(taught(small_svm, cube, clicks(truth, HEALTHY))), cube).labels
     assert np.mean(labels[truth == HEALTHY] == HEALTHY) > 0.6
     assert np.mean(labels[truth == TUMOUR] == HEALTHY) < 0.1
 
 
-def test_teaching_other_tissues_does_not_earn_healthy(svm, patient):
+def test_teaching_other_tissues_does_not_show_healthy(small_svm, patient):
     cube, truth = patient
     assert (
         HEALTHY
-        not in map_image(
-            CalibratedModel(taught(unproven(svm), cube, clicks(truth, TUMOUR, DURA))), cube
-        ).labels
+        not in map_image(CalibratedModel(taught(small_svm, cube, clicks(truth, TUMOUR, DURA))), cube).labels
     )
 
 
@@ -107,3 +107,37 @@ def test_contradictions_and_glare_are_pointed_out(svm, patient):
 def test_bad_points_are_refused(svm, patient, row, tissue, cause):
     with pytest.raises(InputError, match=cause):
         taught(svm, patient[0], [TeachingPoint(row=row, column=5, tissue=tissue)])
+
+
+def test_a_taught_model_follows_its_own_picture_and_decides_nothing_on_another_patient(brain):
+    for capture in brain.captures:
+        others = [other for other in brain.captures if other is not capture]
+        base, (cube, truth) = train(brain.only(others), Recipe(Kind.SVM, max_pixels=2000)), capture.load()
+        model = CalibratedModel(taught(base, cube, clicks(truth, 1, 2, 3, 4, 5)))
+        turned = Cube.from_spectra(
+            rotate(np.nan_to_num(cube.spectra), 30, order=0)[21:, 14:], cube.wavelengths
+        )
+        own = map_image(model, turned)
+        assert own.matches_teaching
+        assert own.shares["healthy"] > 0.2 * turned.readable.mean()
+        for other in others:
+            result = map_image(model, other.load().cube)
+            assert result.matches_teaching is False
+            assert set(np.unique(result.labels)) == {0, UNDECIDED}
+            assert NOT_AS_TAUGHT in MapSummary.of(result, model, DEFAULT).notes
+
+
+def test_a_taught_model_is_refused_under_another_origin_or_matrix(svm, scene, calibration):
+    cube, sensor = calibration.to_cube(scene.render()), scene.sensor
+    lessons = lessons_from(svm, cube, clicks(scene.labels() * cube.readable, HEALTHY, TUMOUR))
+    model = Model(teach(svm, cube, lessons, sensor=sensor).content, "taught")
+
+    def under(**changes):
+        other = Sensor(**sensor.model_dump() | changes)
+        return CalibratedModel(model, Calibration(other, calibration.white, calibration.dark))
+
+    assert map_image(under(name="a copy"), scene.render(1, (6, -5))).matches_teaching
+    with pytest.raises(InputError, match="origin"):
+        under(origin=(0, 1))
+    with pytest.raises(InputError, match="another matrix"):
+        under(coefficients=(0.9 * sensor.matrix + 0.1 * sensor.matrix[::-1]).tolist())

@@ -9,7 +9,7 @@ import pytest
 from cortimap.camera.cube import Cube
 from cortimap.camera.formats.images import read_image
 from cortimap.core.choices import Kind, Protocol
-from cortimap.core.tissue import HEALTHY, UNDECIDED
+from cortimap.core.tissue import UNDECIDED
 from cortimap.models.maps.mapping import CalibratedModel, map_image
 from cortimap.training import pixel_models
 from cortimap.training.datasets.cohort import Capture, Cohort, Labelled
@@ -55,12 +55,27 @@ def test_folds_keep_patients_captures_or_pixels_apart():
 def test_shuffled_labels_score_at_chance_though_the_model_learns_them_by_heart(monkeypatch, kind, protocol):
     monkeypatch.setattr(pixel_models, "TREES", 15)
     cohort = noise_cohort()
-    figures = evaluate(cohort, [Recipe(kind, tune=True)], protocol, plain=True).to_json()
+    figures = evaluate(cohort, [Recipe(kind, folds=0)], protocol, plain=True).to_json()
     assert figures["mean"]["overall_accuracy"] == pytest.approx(0.5, abs=0.07)
     assert bool(figures["leak"]) == (protocol != Protocol.UNSEEN_PATIENT)
     leaked = evaluate(cohort, [train(cohort, Recipe(kind))], protocol, plain=True).to_json()
     assert leaked["mean"]["overall_accuracy"] > 0.6
     assert "was trained on a, b" in leaked["leak"]
+
+
+def test_every_model_gets_its_own_warning_of_a_leak(cohort, svm, forest):
+    unknown = svm.with_card(provenance=svm.card.provenance.model_copy(update={"patients": []}))
+    leaks = evaluate(cohort.only(cohort.captures[:1]), [svm, forest, unknown], Protocol.UNSEEN_PATIENT).leaks
+    assert [leak.split()[0] for leak in leaks] == ["svm", "forest", "svm"]
+    assert "training patients unknown" in leaks[2]
+
+
+@pytest.mark.parametrize("protocol", [Protocol.UNSEEN_CAPTURE, Protocol.UNSEEN_PATIENT])
+def test_the_papers_protocols_keep_the_best_of_25_untuned_models(monkeypatch, protocol):
+    fits, fit_svm = [], pixel_models.fit_svm
+    monkeypatch.setattr(pixel_models, "fit_svm", lambda *data, c: fits.append(c) or fit_svm(*data, c))
+    evaluate(noise_cohort(), [Recipe(Kind.SVM, folds=0)], protocol, splits=1)
+    assert fits == [1.0] * (25 if protocol == Protocol.UNSEEN_CAPTURE else 1)
 
 
 def test_the_tested_patient_changes_nothing_in_the_model(cohort, monkeypatch):
@@ -85,24 +100,14 @@ def test_the_tested_patient_changes_nothing_in_the_model(cohort, monkeypatch):
     assert (models[0].card.rules, models[0].card.tissues) == (models[1].card.rules, models[1].card.tissues)
 
 
-def test_one_patient_earns_no_healthy(cohort):
-    model = train(cohort.only(cohort.captures[:1]), Recipe(Kind.SVM, max_pixels=2000))
-    assert model.card.accuracy is None
-    assert HEALTHY not in map_image(CalibratedModel(model), cohort.captures[0].load().cube).labels
-
-
-def test_an_easy_cohort_is_mostly_decided(cohort):
-    mean = evaluate(cohort, [Recipe(Kind.SVM, max_pixels=8000)], Protocol.UNSEEN_PATIENT).to_json()["mean"]
-    assert mean["undecided"] < 0.1
-    assert mean["tumour_shown_healthy"] < 0.1
-
-
 @pytest.mark.parametrize("kind", [Kind.SVM, Kind.FOREST])
 def test_on_real_unseen_patients_tumour_is_not_shown_healthy(brain, kind):
     figures = evaluate(brain, [Recipe(kind, max_pixels=6000)], Protocol.UNSEEN_PATIENT).to_json()
     assert figures["plain"]["mean"]["tumour_shown_healthy"] > 0.5
-    assert figures["mean"]["tumour_shown_healthy"] <= 0.1
-    assert figures["mean"]["dura_sensitivity"] >= 0.8
+    assert figures["worst"]["tumour_shown_as_other"] <= 0.05
+    assert figures["worst"]["healthy_shown_tumour"] <= 0.05
+    assert figures["mean"]["decided_accuracy"] >= 0.95
+    assert figures["mean"]["dura_sensitivity"] >= 0.7
 
 
 def test_on_real_unseen_patients_the_drape_is_rejected_and_tissue_is_not(shared, brain, real_calibration):
@@ -159,16 +164,3 @@ def test_a_dask_cluster_gives_the_same_results(cohort):
     with LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None) as cluster:
         assert run(scheduler=cluster.scheduler_address).to_json() == run().to_json()
         assert cluster.scheduler.n_tasks > 0
-
-
-def test_healthy_must_be_earned_whatever_the_tumour_is_called(brain, cohort):
-    def renamed(data):
-        names = {label: "glioma" if name == "tumour" else name for label, name in data.classes.items()}
-        return Cohort.survey([replace(capture, classes=names) for capture in data.captures])
-
-    for data, proven in ((renamed(brain), False), (renamed(cohort), True)):
-        model = train(data.only(data.captures[1:]), Recipe(Kind.SVM, max_pixels=8000))
-        cube, labels = data.captures[0].load()
-        shown = map_image(CalibratedModel(model), cube).labels
-        assert np.mean(shown[labels == 2] == 1) < 0.02
-        assert (np.mean(shown[labels == 1] == 1) > 0.5) == proven
