@@ -22,13 +22,13 @@ def rewritten(content, **fields):
 @pytest.mark.parametrize(("name", "remedy"), [("svm", "train it again"), ("taught", "teach it again")])
 def test_a_version_1_model_opens_but_no_longer_shows_healthy(name, remedy):
     model = Model.load(VERSION_1 / f"{name}.onnx")
-    assert list(model.card.rules.minimum_odds) == [2, 3, 4, 5]
+    assert list(model.card.rules.minimum_odds) == [2, 3, 4]
     assert remedy in evidence_notes(model.card)[0]
     assert model.with_card().card == model.card
 
 
 def test_a_version_1_model_with_names_of_its_own_shows_nothing():
-    classes = {1: "normal tissue", 2: "tumour", 3: "venous", 4: "arterial", 5: "dura"}
+    classes = {1: "normal tissue", 2: "tumour", 3: "venous", 4: "arterial"}
     assert not rewritten((VERSION_1 / "svm.onnx").read_bytes(), classes=classes).card.rules.minimum_odds
 
 

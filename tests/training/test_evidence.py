@@ -19,7 +19,7 @@ from support import deep_inside, succeed
 
 CLASSES = {HEALTHY: "healthy", TUMOUR: "tumour", VENOUS: "venous"}
 ROLES = brain_roles(CLASSES)
-QUICK = Recipe(Kind.SVM, max_pixels=3000, folds=2)
+QUICK = Recipe(Kind.SVM, max_pixels=8000, folds=2)
 
 
 def patient(*errors, present=(100_000, 100, 100_000)):

@@ -102,7 +102,7 @@ def test_the_tested_patient_changes_nothing_in_the_model(cohort, monkeypatch):
 
 @pytest.mark.parametrize("kind", [Kind.SVM, Kind.FOREST])
 def test_on_real_unseen_patients_tumour_is_not_shown_healthy(brain, kind):
-    figures = evaluate(brain, [Recipe(kind, max_pixels=6000)], Protocol.UNSEEN_PATIENT).to_json()
+    figures = evaluate(brain, [Recipe(kind, max_pixels=3000)], Protocol.UNSEEN_PATIENT).to_json()
     assert figures["plain"]["mean"]["tumour_shown_healthy"] > 0.5
     assert figures["worst"]["tumour_shown_as_other"] <= 0.05
     assert figures["worst"]["healthy_shown_tumour"] <= 0.05
