@@ -10,12 +10,12 @@ from ...core.errors import InputError, size_text
 from ...core.files import content_id
 from ...core.kernels.gpu import Array, empty_on_same_device, on_gpu, to_host
 from ...core.kernels.parallel import read_only
-from ...core.kernels.simd import pack_matrix
+from ...core.kernels.simd import LANES, pack_matrix
 from ..cube import Cube
 from ..sensor import Sensor
 from ..settings import CameraSettings
 from ..wavelengths import resampling_matrix
-from .chain import pack_references, run_chain
+from .chain import NOTES, Job, align, pack_references, stack
 from .checks import MIN_WHITE, bits, check_pair, check_peak, check_reference, checked_cells
 from .references import Reference, read_reference
 
@@ -41,7 +41,8 @@ class Calibration:
         check_reference(sensor, dark, "dark")
         check_reference(sensor, white, "white", dark_level=float(np.median(dark_cells[::4, ::4])))
         span[(span < 0) | (white_cells >= self.full_scale)] = 0
-        self._phases = np.zeros((1,) * sensor.pattern[1], np.uint8)
+        self._lines, self._phases = (np.zeros((1,) * count, np.uint8) for count in sensor.pattern)
+        self._outside = np.pad(np.zeros(self.cube_shape[1], np.float32), (1, LANES), constant_values=np.nan)
         self._references = pack_references(dark_cells, span)
         self._matrix = _reflectance_matrix(sensor, span)
         self._packed_matrix = pack_matrix(self._matrix)
@@ -72,8 +73,11 @@ class Calibration:
                     f"the {kind} reference was taken with {'; '.join(conflicts)}: take a new one"
                 )
 
-    def to_cube(self, frame: Array) -> Cube:
-        """The cube stays where the frame is."""
+    def to_cube(self, frame: Array, *, stacked: bool = False) -> Cube:
+        """A raw frame's cube, on the frame's device, with every band estimated for the centre of its block.
+
+        `stacked` gives the paper's cube, which takes the cells of a block as if they saw one place.
+        """
         white = self.white.pixels
         if frame.shape != white.shape:
             raise InputError(
@@ -86,20 +90,26 @@ class Calibration:
         brightness, peaks = (
             empty_on_same_device(frame, self.cube_shape, kind) for kind in (np.float32, np.uint16)
         )
-        run_chain(
-            self.cube_shape,
+        job = Job(
             frame if on_gpu(frame) else read_only(frame),
             *self.sensor.origin,
+            self._lines,
             self._phases,
             self._references,
             self._packed_matrix,
+            self._outside,
             float(self.full_scale),
             MIN_SIGNAL * self.full_scale,
             data,
             brightness,
             peaks,
-            tile=max(self._matrix.shape[1], len(self.wavelengths)),
         )
+        cells = self._matrix.shape[1]
+        tile = max(cells, len(self.wavelengths))
+        if stacked:
+            stack(self.cube_shape, job, tile=tile)
+        else:
+            align(self.cube_shape, job, planes=cells + NOTES, tile=tile)
         brightness, peaks = to_host(brightness), to_host(peaks)
         check_peak(int(peaks.max()), self.full_scale, "the frame ")
         outshining = (brightness[::4, ::4] > MAX_TYPICAL_BRIGHTNESS) & (peaks[::4, ::4] < self.full_scale)

@@ -1,17 +1,48 @@
-"""The paper's chain (Urbanos et al. 2021, section 2.4, equations 1–4) as one pass over a raw frame.
+"""From a raw frame to a cube: the paper's chain (Urbanos et al. 2021, section 2.4, equations 1–4), and alignment.
 
-The kernel takes 16 neighbouring pixels at a time through every step while they are in the first-level
-cache. The references are stored in that same order, as 16-bit integers, so that they stream from memory.
+The kernels take 16 neighbouring pixels at a time. The references are stored in that same order, as 16-bit
+integers, so that they stream from memory.
+
+The paper stacks a block's cells as if they saw one place. Alignment estimates each cell at the block's centre:
+brightness changes far faster than the spectrum does, so each cell is divided by the brightness around it, and only
+these ratios are interpolated. A block with no reading lends nothing: its neighbours use their own cells instead.
+
+Both ways share this file because Numba renews a cached kernel only when its own file changes.
 """
+
+from typing import NamedTuple
 
 import numpy as np
 
 from ...core.kernels import simd
+from ...core.kernels.gpu import Array
 from ...core.kernels.parallel import inlined
 from ...core.kernels.pixel_kernel import PixelKernel, Tiles
 from ...core.kernels.simd import Vector
+from ...core.kernels.staged_kernel import RUN, Ring, Stage, StagedKernel, place_in
 
-_RUN = simd.LANES  # Pixels whose references lie together, on a GPU too.
+# The weight of each neighbouring block for the middle cell. Less lets fine detail pass as spectrum; more blurs vessels.
+_SMOOTHING = 0.2
+_PEDESTAL = 0.03  # Reflectance added to both sides of a ratio, which keeps it tame in the dark.
+NOTES = 2  # Planes that follow a pixel's calibrated cells: their mean, and the fault that `_fault` gives.
+
+
+class Job(NamedTuple):
+    """What the kernels read and fill."""
+
+    frame: Array
+    top: int
+    left: int
+    lines: np.ndarray  # Has one dimension per row of the mosaic pattern, which makes their number a constant.
+    phases: np.ndarray  # Likewise per column.
+    references: np.ndarray
+    matrix: np.ndarray
+    outside: np.ndarray  # For the columns from −1 on: 0 inside the picture, NaN outside.
+    full_scale: float
+    min_signal: float
+    data: Array  # (rows, bands, columns)
+    brightness: Array  # (rows, columns)
+    peaks: Array  # Each pixel's largest raw value.
 
 
 def pack_references(dark: np.ndarray, span: np.ndarray) -> np.ndarray:
@@ -20,10 +51,10 @@ def pack_references(dark: np.ndarray, span: np.ndarray) -> np.ndarray:
     A span of 0 marks a cell that cannot be calibrated.
     """
     rows, columns, cells = dark.shape
-    runs = -(-columns // _RUN)
-    padded = np.zeros((2, rows, runs * _RUN, cells), np.uint16)
+    runs = -(-columns // RUN)
+    padded = np.zeros((2, rows, runs * RUN, cells), np.uint16)
     padded[0, :, :columns], padded[1, :, :columns] = dark, span
-    return padded.reshape(2, rows, runs, _RUN, cells).transpose(1, 2, 4, 0, 3).flatten()
+    return padded.reshape(2, rows, runs, RUN, cells).transpose(1, 2, 4, 0, 3).flatten()
 
 
 @inlined
@@ -50,50 +81,258 @@ def normalise(corrected: np.ndarray, rms: Vector, data: np.ndarray, row: int, co
     scale = 1.0 / rms
     for band in range(data.shape[1]):
         simd.store(data, (row, band, column), simd.load(corrected, (band,)) * scale)
-        simd.prefetch(data, (row, band, column + 3 * _RUN))
+        simd.prefetch(data, (row, band, column + 3 * RUN))
+
+
+@inlined
+def _cell_count(job: Job) -> int:
+    return job.lines.ndim * job.phases.ndim
+
+
+@inlined
+def _first_reference(row: int, column: int, job: Job) -> int:
+    runs = (job.data.shape[2] + RUN - 1) // RUN
+    return (row * runs + column // RUN) * _cell_count(job) * 2 * RUN + column % RUN
+
+
+@inlined
+def _line_start(row: int, column: int, line: int, job: Job) -> tuple[int, int]:
+    """Where a row of a block's cells starts in the frame. The next vector's is asked for too."""
+    width = job.phases.ndim
+    top, left = job.top + row * job.lines.ndim + line, job.left + column * width
+    for ahead in range(RUN * width, 2 * RUN * width, 2 * RUN):
+        simd.prefetch(job.frame, (top, left + ahead))
+    return top, left
+
+
+@inlined
+def _signal_and_span(raw: Vector, first: int, cell: int, job: Job) -> tuple[Vector, Vector]:
+    dark = simd.load_whole(job.references, first + cell * 2 * RUN)
+    simd.prefetch(job.references, (first + (cell + _cell_count(job)) * 2 * RUN,))
+    return raw - dark, simd.load_whole(job.references, first + (cell * 2 + 1) * RUN)
+
+
+@inlined
+def _fault(peak: Vector, total: Vector, job: Job) -> Vector:
+    """NaN for a block that is saturated or too dark, else 0."""
+    saturated = simd.if_less(peak, job.full_scale, 0.0, np.nan)
+    return simd.if_less(total, job.min_signal * _cell_count(job), np.nan, saturated)
+
+
+@inlined
+def _finish(row: int, column: int, tiles: Tiles, fault: Vector, job: Job) -> Vector:
+    """Equations 2–4 on the first tile. Returns the brightness."""
+    calibrated, corrected, _ = tiles
+    correct(job.matrix, calibrated, corrected)
+    rms = root_mean_square(corrected, job.data.shape[1])
+    rms = simd.if_less(rms, np.inf, rms, 0.0)
+    normalise(corrected, simd.if_less(0.0, rms, rms + fault, np.nan), job.data, row, column)
+    return rms
 
 
 @PixelKernel
-def run_chain(
-    row: int,
-    column: int,
-    tiles: Tiles,
-    frame: np.ndarray,
-    top: int,
-    left: int,
-    phases: np.ndarray,
-    references: np.ndarray,
-    matrix: np.ndarray,
-    full_scale: float,
-    min_signal: float,
-    data: np.ndarray,
-    brightness: np.ndarray,
-    peaks: np.ndarray,
-) -> None:
-    """Fill `data` and `brightness`, and `peaks` with each pixel's largest raw value.
-
-    `phases` has one dimension per column of the mosaic pattern, which makes their number a constant.
-    """
-    calibrated, corrected, _ = tiles
-    width, cells, bands = phases.ndim, matrix.shape[1], data.shape[1]
-    height, runs = cells // width, (data.shape[2] + _RUN - 1) // _RUN
-    first = (row * runs + column // _RUN) * cells * 2 * _RUN + column % _RUN
+def stack(row: int, column: int, tiles: Tiles, job: Job) -> None:
+    """The paper's cube."""
+    width, first = job.phases.ndim, _first_reference(row, column, job)
     peak = total = simd.splat(0.0)
-    for line in range(height):
-        raw = simd.load_interleaved(frame, (top + row * height + line, left + column * width), phases.shape)
+    for line in range(job.lines.ndim):
+        raw = simd.load_interleaved(job.frame, _line_start(row, column, line, job), job.phases.shape)
         for phase in range(width):
-            cell = line * width + phase
-            signal = raw[phase] - simd.load_whole(references, first + cell * 2 * _RUN)
-            span = simd.load_whole(references, first + (cell * 2 + 1) * _RUN)
-            simd.store(calibrated, (cell,), calibrate(signal, span))
+            signal, span = _signal_and_span(raw[phase], first, line * width + phase, job)
+            simd.store(tiles[0], (line * width + phase,), calibrate(signal, span))
             peak = simd.maximum(peak, raw[phase])
             total += signal
-    correct(matrix, calibrated, corrected)
-    rms = root_mean_square(corrected, bands)
-    rms = simd.if_less(rms, np.inf, rms, 0.0)
-    simd.store(brightness, (row, column), rms)
-    simd.store(peaks, (row, column), peak)
-    rms = simd.if_less(0.0, rms, rms, np.nan)
-    rms = simd.if_less(peak, full_scale, rms, np.nan)
-    rms = simd.if_less(total, min_signal * cells, np.nan, rms)
-    normalise(corrected, rms, data, row, column)
+    simd.store(job.peaks, (row, column), peak)
+    simd.store(job.brightness, (row, column), _finish(row, column, tiles, _fault(peak, total, job), job))
+
+
+@inlined
+def _place(ring: Ring, row: int, column: int, job: Job) -> int:
+    """`place_in`, where a row outside the picture stands for the nearest."""
+    return place_in(ring, min(max(row, 0), job.data.shape[0] - 1), column, _cell_count(job) + NOTES)
+
+
+class _Line(NamedTuple):
+    """One row or column of a block's cells in a ring, and the same of the two blocks beside it."""
+
+    across: bool
+    before: int
+    own: int
+    after: int
+    step: int  # From cell to cell.
+    fault_before: Vector
+    fault_after: Vector
+
+
+@inlined
+def _notes(cells: Ring, row: int, column: int, job: Job) -> tuple[int, int]:
+    """Where a block's mean lies, and its fault."""
+    mean = _place(cells, row, column, job) + _cell_count(job) * RUN
+    return mean, mean + RUN
+
+
+@inlined
+def _down(ring: Ring, cells: Ring, row: int, column: int, job: Job) -> _Line:
+    """The first column of a block's cells."""
+    return _Line(
+        False,
+        _place(ring, row - 1, column, job),
+        _place(ring, row, column, job),
+        _place(ring, row + 1, column, job),
+        job.phases.ndim * RUN,
+        simd.load_whole(cells.values, _notes(cells, row - 1, column, job)[1]),
+        simd.load_whole(cells.values, _notes(cells, row + 1, column, job)[1]),
+    )
+
+
+@inlined
+def _across(ring: Ring, cells: Ring, row: int, column: int, job: Job) -> _Line:
+    """The first row of a block's cells."""
+    own, stride = _place(ring, row, column, job), (_cell_count(job) + NOTES) * RUN
+    fault = _notes(cells, row, column, job)[1]
+    left = simd.load_left(cells.values, fault, stride) + simd.load_whole(job.outside, column)
+    right = simd.load_right(cells.values, fault, stride) + simd.load_whole(job.outside, column + 2)
+    return _Line(True, own - stride, own, own + stride, RUN, left, right)
+
+
+@inlined
+def _neighbours(ring: Ring, line: _Line, offset: int) -> tuple[Vector, Vector, Vector]:
+    """One cell of three blocks. The middle one's stands in for one that has no reading or lies outside."""
+    own, stride = simd.load_whole(ring.values, line.own + offset), line.after - line.own
+    if line.across:
+        before = simd.load_left(ring.values, line.own + offset, stride)
+        after = simd.load_right(ring.values, line.own + offset, stride)
+    else:
+        before, after = (
+            simd.load_whole(ring.values, line.before + offset),
+            simd.load_whole(ring.values, line.after + offset),
+        )
+    return (
+        simd.if_less(line.fault_before, 1.0, before, own),
+        own,
+        simd.if_less(line.fault_after, 1.0, after, own),
+    )
+
+
+@inlined
+def _moving_sum(ring: Ring, line: _Line, first: int, count: int, sums: np.ndarray) -> None:
+    """The sum over one period of the mosaic around each of a line's cells, in which the spectrum cancels."""
+    rising = simd.load_whole(ring.values, line.own + first)
+    for cell in range(1, count):
+        rising += simd.load_whole(ring.values, line.own + first + cell * line.step)
+    # An even period has no middle, so its window ends in two half cells.
+    share, falling = 1.0 if count % 2 else 0.5, rising
+    simd.store(sums, (count // 2,), rising)
+    for cell in range(count // 2):
+        _, own, after = _neighbours(ring, line, first + cell * line.step)
+        simd.store(sums, (count - count // 2 + cell,), simd.multiply_add(after - own, share, rising))
+        rising += after - own
+        before, own, _ = _neighbours(ring, line, first + (count - 1 - cell) * line.step)
+        simd.store(sums, (count // 2 - 1 - cell,), simd.multiply_add(before - own, share, falling))
+        falling += before - own
+
+
+@inlined
+def _at_centre(ring: Ring, line: _Line, first: int, cell: int, count: int) -> Vector:
+    """A line's cell at the block's centre, from three blocks. Slopes are exact, and all cells are blurred alike."""
+    distance = ((count - 1) / 2 - cell) / count
+    side = distance * distance / 2 + _SMOOTHING
+    before, own, after = _neighbours(ring, line, first + cell * line.step)
+    partial = simd.multiply_add(before, side - distance / 2, own * (1 - 2 * side))
+    return simd.multiply_add(after, side + distance / 2, partial)
+
+
+@PixelKernel
+def _calibrate_cells(
+    row: int, column: int, _: Tiles, cells: Ring, _passing: Ring, _ratios: Ring, job: Job
+) -> None:
+    height, width, first = job.lines.ndim, job.phases.ndim, _first_reference(row, column, job)
+    target = _place(cells, row, column, job)
+    peak = total = level = simd.splat(0.0)
+    weakest = simd.splat(np.inf)
+    for line in range(height):
+        raw = simd.load_interleaved(job.frame, _line_start(row, column, line, job), job.phases.shape)
+        for phase in range(width):
+            signal, span = _signal_and_span(raw[phase], first, line * width + phase, job)
+            value = calibrate(signal, span)
+            simd.store_whole(cells.values, target + (line * width + phase) * RUN, value + _PEDESTAL)
+            peak, weakest = simd.maximum(peak, raw[phase]), simd.minimum(weakest, span)
+            total += signal
+            level += value
+    simd.store(job.peaks, (row, column), peak)
+    # A dead cell's white differs from its dark by noise, which need not be 0.
+    mean, fault = _notes(cells, row, column, job)
+    simd.store_whole(
+        cells.values, mean, simd.if_less(weakest, job.min_signal, 0.0, level * (1 / (height * width)))
+    )
+    simd.store_whole(
+        cells.values, fault, simd.if_less(weakest, job.min_signal, np.nan, _fault(peak, total, job))
+    )
+
+
+@PixelKernel
+def _sum_down(
+    row: int, column: int, tiles: Tiles, cells: Ring, passing: Ring, _ratios: Ring, job: Job
+) -> None:
+    height, width = job.lines.ndim, job.phases.ndim
+    source, target = _down(cells, cells, row, column, job), _place(passing, row, column, job)
+    for phase in range(width):
+        _moving_sum(cells, source, phase * RUN, height, tiles[0])
+        for line in range(height):
+            simd.store_whole(
+                passing.values, target + (line * width + phase) * RUN, simd.load(tiles[0], (line,))
+            )
+
+
+@PixelKernel
+def _divide_by_sum(
+    row: int, column: int, tiles: Tiles, cells: Ring, passing: Ring, ratios: Ring, job: Job
+) -> None:
+    height, width, sums = job.lines.ndim, job.phases.ndim, _across(passing, cells, row, column, job)
+    source, target = _place(cells, row, column, job), _place(ratios, row, column, job)
+    for line in range(height):
+        _moving_sum(passing, sums, line * width * RUN, width, tiles[0])
+        for phase in range(width):
+            cell, around = (
+                (line * width + phase) * RUN,
+                simd.maximum(_PEDESTAL, simd.load(tiles[0], (phase,))),
+            )
+            simd.store_whole(
+                ratios.values, target + cell, simd.load_whole(cells.values, source + cell) / around
+            )
+
+
+@PixelKernel
+def _centre_down(row: int, column: int, _: Tiles, cells: Ring, passing: Ring, ratios: Ring, job: Job) -> None:
+    height, width = job.lines.ndim, job.phases.ndim
+    source, target = _down(ratios, cells, row, column, job), _place(passing, row, column, job)
+    for line in range(height):
+        for phase in range(width):
+            centred = _at_centre(ratios, source, phase * RUN, line, height)
+            simd.store_whole(passing.values, target + (line * width + phase) * RUN, centred)
+
+
+@PixelKernel
+def _centre_across(
+    row: int, column: int, tiles: Tiles, cells: Ring, passing: Ring, _ratios: Ring, job: Job
+) -> None:
+    height, width, source = job.lines.ndim, job.phases.ndim, _across(passing, cells, row, column, job)
+    notes = _notes(cells, row, column, job)
+    level, fault = simd.load_whole(cells.values, notes[0]), simd.load_whole(cells.values, notes[1])
+    block_sum = (level + _PEDESTAL) * (height * width)
+    for phase in range(width):
+        for line in range(height):
+            centred = _at_centre(passing, source, line * width * RUN, phase, width)
+            simd.store(tiles[0], (line * width + phase,), simd.multiply_add(centred, block_sum, -_PEDESTAL))
+    rms = _finish(row, column, tiles, fault, job)
+    simd.store(job.brightness, (row, column), simd.if_less(fault, 1.0, rms, simd.maximum(level, 0.0)))
+
+
+align = StagedKernel(
+    Stage(_calibrate_cells, lead=2, lag=0),
+    Stage(_sum_down, lead=1, lag=0),
+    Stage(_divide_by_sum, lead=1, lag=1),
+    Stage(_centre_down, lead=0, lag=2),
+    Stage(_centre_across, lead=0, lag=3),
+    depths=(4, 1, 4),
+)

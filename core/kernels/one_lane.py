@@ -6,6 +6,7 @@ from typing import Any
 from numba import float32
 
 LANES = 1
+_RUN = 16  # Arrays keep the order that the CPU's vectors need.
 
 
 def load(array: Any, index: Any) -> Any:
@@ -16,12 +17,24 @@ def load_whole(array: Any, start: Any) -> Any:
     return float32(array[start])
 
 
+def load_left(array: Any, start: Any, stride: Any) -> Any:
+    return array[start - 1 if start % _RUN else start - stride + _RUN - 1]
+
+
+def load_right(array: Any, start: Any, stride: Any) -> Any:
+    return array[start + 1 if (start + 1) % _RUN else start + stride - _RUN + 1]
+
+
 def load_interleaved(array: Any, index: Any, _phases: Any) -> Any:
     return array[index[0], index[1] :]
 
 
 def store(array: Any, index: Any, value: Any) -> None:
     array[index] = value
+
+
+def store_whole(array: Any, start: Any, value: Any) -> None:
+    array[start] = value
 
 
 def prefetch(_array: Any, _index: Any) -> None:

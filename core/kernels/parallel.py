@@ -27,7 +27,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 Share = tuple[np.ndarray, int]  # The counters of one launch, and from which end this thread draws.
 
-_DRAWN, _FROM_START, _FROM_END, _BUSY, _FAILED = range(5)
+_DRAWN, _FROM_START, FROM_END, _BUSY, _FAILED = range(5)
 _SPINS = 300_000  # About a tenth of a millisecond, in which a helper ends its last piece.
 
 # Numba renews a cached kernel only when the kernel's own file changes, so its name covers the toolkit too.
@@ -97,7 +97,7 @@ def parallel_kernel(function: Callable[Concatenate[Share, P], None]) -> Callable
 def _helpers() -> list[queue.SimpleQueue[Any]]:
     queues: list[queue.SimpleQueue[Any]] = [queue.SimpleQueue() for _ in range(thread_count() - 1)]
     for number, jobs in enumerate(queues):
-        end = _FROM_START if number % 2 else _FROM_END
+        end = _FROM_START if number % 2 else FROM_END
         threading.Thread(target=_help, args=(jobs, end), name="kernel", daemon=True).start()
     return queues
 
@@ -164,7 +164,7 @@ def _next_ticket(context: Any, builder: Any, signature: Any, args: Any, result: 
     with builder.if_else(valid) as (drawing, leaving):
         with drawing:
             taken = _add(builder, state.counters, state.end, 1)
-            backwards = builder.icmp_signed("==", state.end, cgutils.intp_t(_FROM_END))
+            backwards = builder.icmp_signed("==", state.end, cgutils.intp_t(FROM_END))
             result.yield_(builder.select(backwards, builder.add(state.count, builder.not_(taken)), taken))
         with leaving:
             _add(builder, state.counters, _BUSY, -1)

@@ -47,32 +47,50 @@ class PixelKernel:
     """Decorates `body(row, column, tiles, ...)`. It runs on the GPU if any argument is there."""
 
     def __init__(self, body: Any) -> None:
-        self._body = body
-        one_thread = inlined(self._loop(_one_thread, BODY=inlined(body)))
-        self._cpu = parallel_kernel(self._loop(_on_cpu, BODY=one_thread))
+        self.body = body
+        one_thread = inlined(bound(_one_thread, body, BODY=inlined(body)))
+        self._cpu = parallel_kernel(bound(_on_cpu, body, BODY=one_thread))
         self._gpu = functools.cache(self._compile_for_gpu)
 
     def __call__(self, shape: tuple[int, ...], *arguments: Any, tile: int = 0) -> None:
         """`shape` starts with the rows and ends with the columns. Host arrays must never change."""
         rows, columns = shape[0], shape[len(shape) - 1]  # The simulator's shapes take no −1.
-        if not any(map(gpu.on_gpu, arguments)):
+        if not any_on_gpu(arguments):
             return self._cpu(rows, columns, tile, arguments)
-        sent = tuple(gpu.resident(value) if isinstance(value, np.ndarray) else value for value in arguments)
         grid = -(-columns // _BLOCK[0]), -(-rows // _BLOCK[1])
         # A thread's arrays have a fixed size, so sizes are rounded up to share a compilation.
-        self._gpu(32 << ((tile + simd.PADDING - 1) // 32).bit_length())[grid, _BLOCK](rows, columns, sent)
+        compiled = self._gpu(32 << ((tile + simd.PADDING - 1) // 32).bit_length())
+        compiled[grid, _BLOCK](rows, columns, _sent(arguments))
 
     def _compile_for_gpu(self, tile: int) -> Any:
-        loop = self._loop(_on_gpu, BODY=_for_gpu(self._body), TILE=tile, cuda=gpu.cuda())
+        loop = bound(_on_gpu, self.body, BODY=_for_gpu(self.body), TILE=tile, cuda=gpu.cuda())
         loop.__qualname__ += f"_{tile}"
         return gpu.cuda().jit(loop)
 
-    def _loop(self, template: Any, **names: Any) -> Any:
-        """It takes the body's name and file, by which Numba files and renews its cache."""
-        code = template.__code__.replace(co_filename=self._body.__code__.co_filename)
-        loop = FunctionType(code, globals() | names, self._body.__name__)
-        loop.__qualname__ = self._body.__qualname__ + template.__name__
-        return loop
+
+def _sent(arguments: tuple[Any, ...]) -> tuple[Any, ...]:
+    """The arguments, with the GPU's copy in place of each host array, in named tuples too."""
+    values = (
+        gpu.resident(value)
+        if isinstance(value, np.ndarray)
+        else _sent(value)
+        if isinstance(value, tuple)
+        else value
+        for value in arguments
+    )
+    return getattr(arguments, "_make", tuple)(values)
+
+
+def any_on_gpu(arguments: tuple[Any, ...]) -> bool:
+    return any(any_on_gpu(value) if isinstance(value, tuple) else gpu.on_gpu(value) for value in arguments)
+
+
+def bound(template: Any, body: Any, **names: Any) -> Any:
+    """A copy of a loop with these globals. It takes the body's name and file, by which Numba renews its cache."""
+    code = template.__code__.replace(co_filename=body.__code__.co_filename)
+    loop = FunctionType(code, template.__globals__ | names, body.__name__)
+    loop.__qualname__ = body.__qualname__ + template.__name__
+    return loop
 
 
 @functools.cache

@@ -146,6 +146,32 @@ def load_whole(_typing: Any, array: Any, start: Any) -> Any:
 
 
 @instruction
+def _from_lane(_typing: Any, first: Any, second: Any, lane: Any) -> Any:
+    """The 16 values from `lane`, a constant, of two vectors laid end to end."""
+    if not isinstance(lane, types.IntegerLiteral):
+        return None
+
+    def generate(_context: Any, builder: Any, _signature: Any, args: Any) -> Any:
+        return builder.shuffle_vector(
+            args[0], args[1], integers(range(lane.literal_value, lane.literal_value + LANES))
+        )
+
+    return vector_type(first, second, lane), generate
+
+
+@inlined
+def load_left(array: np.ndarray, start: int, stride: int) -> Vector:
+    """As `load_whole`, one pixel to the left, where each run of 16 pixels lies `stride` after the last."""
+    return _from_lane(load_whole(array, start - stride), load_whole(array, start), 15)
+
+
+@inlined
+def load_right(array: np.ndarray, start: int, stride: int) -> Vector:
+    """As `load_left`, one pixel to the right."""
+    return _from_lane(load_whole(array, start), load_whole(array, start + stride), 1)
+
+
+@instruction
 def store(_typing: Any, array: Any, index: Any, values: Any) -> Any:
     """Store into an array of float32, or of unsigned integers that can hold the values."""
 
@@ -158,6 +184,18 @@ def store(_typing: Any, array: Any, index: Any, values: Any) -> Any:
         return context.get_dummy_value()
 
     return types.void(array, index, values), generate
+
+
+@instruction
+def store_whole(_typing: Any, array: Any, start: Any, values: Any) -> Any:
+    """Store into a flat array of float32 that is known to have room for 16 values from `start`."""
+
+    def generate(context: Any, builder: Any, _signature: Any, args: Any) -> Any:
+        first = builder.gep(context.make_array(array)(context, builder, args[0]).data, [args[1]])
+        builder.store(args[2], builder.bitcast(first, _FLOATS.as_pointer()), align=1)
+        return context.get_dummy_value()
+
+    return types.void(array, types.intp, values), generate
 
 
 @instruction
@@ -319,9 +357,19 @@ def pack_matrix(matrix: np.ndarray) -> np.ndarray:
 
 
 @kernel
+def aligned_empty(length: int) -> np.ndarray:
+    """So many float32 that start on a cache line: a vector across two lines costs twice as much."""
+    spare = np.empty(length + LANES, np.float32)
+    first = -(np.int64(spare.ctypes.data) // 4) % LANES
+    return spare[first : first + length]
+
+
+@kernel
 def new_tile(vectors: int) -> np.ndarray:
     """Scratch space for so many vectors, with room for the padding of a packed matrix."""
-    return np.zeros((vectors + PADDING, LANES), np.float32)
+    tile = aligned_empty((vectors + PADDING) * LANES).reshape(-1, LANES)
+    tile[:] = 0
+    return tile
 
 
 @inlined

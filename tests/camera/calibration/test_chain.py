@@ -54,14 +54,14 @@ def test_the_kernel_follows_the_equations_for_any_geometry(pattern, shape, origi
     frame, white, dark = (
         random.integers(*limits, shape).astype(dtype) for limits in ((90, 160), (180, 250), (0, 20))
     )
-    cube = Calibration(sensor, Reference(white, "w"), Reference(dark, "d")).to_cube(frame)
+    cube = Calibration(sensor, Reference(white, "w"), Reference(dark, "d")).to_cube(frame, stacked=True)
     np.testing.assert_allclose(cube.spectra, equations(sensor, frame, white, dark), atol=1e-4)
 
 
 @pytest.mark.parametrize("name", ["ID0065C01", "ID0067C01", "ID0071C02"])
 def test_real_spectra_are_recovered(shared, real_calibration, name):
     frame = read_image(shared / "captures" / "frames" / f"{name}.tif")
-    cube = real_calibration.to_cube(frame)
+    cube = real_calibration.to_cube(frame, stacked=True)
     expected = equations(
         real_calibration.sensor, frame, real_calibration.white.pixels, real_calibration.dark.pixels
     )

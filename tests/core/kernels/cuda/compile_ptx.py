@@ -29,6 +29,12 @@ class DeviceArray(np.ndarray):
         return np.array(self)
 
 
+def plain(value):
+    if isinstance(value, tuple):
+        return getattr(value, "_make", tuple)(map(plain, value))
+    return np.array(value) if isinstance(value, np.ndarray) else value
+
+
 class Launcher:
     def __init__(self, loop):
         self.loop = loop
@@ -37,8 +43,7 @@ class Launcher:
         return self.compile
 
     def compile(self, rows, columns, arguments):
-        plain = tuple(np.array(value) if isinstance(value, np.ndarray) else value for value in arguments)
-        signature = tuple(map(numba.typeof, (rows, columns, plain)))
+        signature = tuple(map(numba.typeof, (rows, columns, plain(arguments))))
         if (key := (self.loop.__name__, signature)) not in compiled:
             compiled[key] = cuda.compile_ptx(self.loop, signature, cc=CAPABILITY)[0]
             print(self.loop.__name__, ".visible .entry" in compiled[key])
@@ -53,6 +58,7 @@ cuda.device_array = lambda shape, dtype: np.ones(shape, dtype).view(DeviceArray)
 runtime.Runtime._run_on_gpu = lambda _self, planes: planes
 
 calibration = blank_calibration(simulated_sensor(), np.dtype(np.uint16))
+calibration.to_cube(cuda.to_device(calibration.white.pixels), stacked=True)
 for name in ("svm", "forest", "taught", "cnn-live"):
     calibrated_model, temporal_state = (
         CalibratedModel(Model.load(Path(sys.argv[1]) / f"{name}.onnx"), calibration),
