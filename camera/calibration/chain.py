@@ -21,8 +21,11 @@ from ...core.kernels.pixel_kernel import PixelKernel, Tiles
 from ...core.kernels.simd import Vector
 from ...core.kernels.staged_kernel import RUN, Ring, Stage, StagedKernel, place_in
 
-# The weight of each neighbouring block for the middle cell. Less lets fine detail pass as spectrum; more blurs vessels.
-_SMOOTHING = 0.2
+# The weight of each neighbouring block for the middle cell. Less lets fine detail pass as spectrum; more blurs.
+_SMOOTHING = 0.27
+# How far the spectrum is taken to change where brightness does, which keeps thin vessels from blurring.
+_GUIDANCE = 0.7
+_FLAT = 0.002  # Relative brightness that varies less than this, as a variance, guides nothing.
 _PEDESTAL = 0.03  # Reflectance added to both sides of a ratio, which keeps it tame in the dark.
 NOTES = 2  # Planes that follow a pixel's calibrated cells: their mean, and the fault that `_fault` gives.
 
@@ -233,13 +236,30 @@ def _moving_sum(ring: Ring, line: _Line, first: int, count: int, sums: np.ndarra
 
 
 @inlined
-def _at_centre(ring: Ring, line: _Line, first: int, cell: int, count: int) -> Vector:
-    """A line's cell at the block's centre, from three blocks. Slopes are exact, and all cells are blurred alike."""
+def _weights(cells: Ring, line: _Line, cell: int, count: int, job: Job) -> tuple[Vector, Vector]:
+    """What the blocks before and after weigh in the estimate of a line's cell at the block's centre.
+
+    A quadratic spline blurs all cells alike. A guided filter (He et al. 2013) then moves the weight towards blocks
+    as bright as this one. `line` lies in `cells`.
+    """
+    before, own, after = _neighbours(cells, line, _cell_count(job) * RUN)
+    scale = 1.0 / (own + _PEDESTAL)
+    before, after = (before - own) * scale, (after - own) * scale
     distance = ((count - 1) / 2 - cell) / count
     side = distance * distance / 2 + _SMOOTHING
-    before, own, after = _neighbours(ring, line, first + cell * line.step)
-    partial = simd.multiply_add(before, side - distance / 2, own * (1 - 2 * side))
-    return simd.multiply_add(after, side + distance / 2, partial)
+    first, last = side - distance / 2, side + distance / 2
+    mean = before * first + after * last
+    pull = mean * _GUIDANCE / (before * before * first + after * after * last - mean * mean + _FLAT)
+    return simd.multiply_add(pull, mean - before, 1.0) * first, simd.multiply_add(
+        pull, mean - after, 1.0
+    ) * last
+
+
+@inlined
+def _at_centre(ring: Ring, line: _Line, offset: int, weights: tuple[Vector, Vector]) -> Vector:
+    before, own, after = _neighbours(ring, line, offset)
+    partial = simd.multiply_add(before, weights[0], own * (1.0 - weights[0] - weights[1]))
+    return simd.multiply_add(after, weights[1], partial)
 
 
 @PixelKernel
@@ -307,8 +327,9 @@ def _centre_down(row: int, column: int, _: Tiles, cells: Ring, passing: Ring, ra
     height, width = job.lines.ndim, job.phases.ndim
     source, target = _down(ratios, cells, row, column, job), _place(passing, row, column, job)
     for line in range(height):
+        weights = _weights(cells, _down(cells, cells, row, column, job), line, height, job)
         for phase in range(width):
-            centred = _at_centre(ratios, source, phase * RUN, line, height)
+            centred = _at_centre(ratios, source, (line * width + phase) * RUN, weights)
             simd.store_whole(passing.values, target + (line * width + phase) * RUN, centred)
 
 
@@ -321,8 +342,9 @@ def _centre_across(
     level, fault = simd.load_whole(cells.values, notes[0]), simd.load_whole(cells.values, notes[1])
     block_sum = (level + _PEDESTAL) * (height * width)
     for phase in range(width):
+        weights = _weights(cells, _across(cells, cells, row, column, job), phase, width, job)
         for line in range(height):
-            centred = _at_centre(passing, source, line * width * RUN, phase, width)
+            centred = _at_centre(passing, source, (line * width + phase) * RUN, weights)
             simd.store(tiles[0], (line * width + phase,), simd.multiply_add(centred, block_sum, -_PEDESTAL))
     rms = _finish(row, column, tiles, fault, job)
     simd.store(job.brightness, (row, column), simd.if_less(fault, 1.0, rms, simd.maximum(level, 0.0)))

@@ -49,9 +49,9 @@ class Appearance:
             spectra[0, number], spectra[1, number] = cover.reflectance, cover.pulse
         spectra[0, -1] = 1
         blurred = np.empty((len(weights) + 1, *light.shape), np.uint16)
-        for plane, weight in zip(blurred, (light, *weights), strict=True):
+        for number, weight in enumerate((light, *weights)):
             sharp = cv2.addWeighted(weight, FULL_WEIGHT, weight, 0, 0, dtype=cv2.CV_16U)
-            cv2.GaussianBlur(sharp, (5, 5), LENS_BLUR, plane)
+            cv2.GaussianBlur(sharp, (5, 5), LENS_BLUR, blurred[number])
         return cls(*_pulsing(wavelengths, anatomy.properties, TISSUE_PULSATION), blurred, *spectra)
 
     def reflectance(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
