@@ -19,26 +19,25 @@ from .common import DATA, print_table
 
 # Two passes over the paper's 63,351 pixels, less its validation and test folds, in batches of 1,024.
 PAPER_STEPS = {Protocol.WITHIN_PATIENT: 64, Protocol.UNSEEN_CAPTURE: 72}
+FIGURES = (*KEY_METRICS, "tumour_shown_as_other", "healthy_shown_tumour", "dura_sensitivity")
 FAST_KINDS = (Kind.SVM, Kind.FOREST, Kind.CNN_LIVE)
 
 
-def score(cohort: Cohort, recipe: Recipe, protocol: Protocol, splits: int | None = None) -> list[object]:
+def score(
+    cohort: Cohort, recipe: Recipe, protocol: Protocol, splits: int | None = None
+) -> list[list[object]]:
     result = evaluate(cohort, [recipe], protocol, splits=splits).results[recipe.kind]
-    plain, shown = (result.summary(variant, cohort.bands)["mean"] for variant in (PLAIN, SHOWN))
     name = f"{recipe.kind}, {recipe.steps} steps" if recipe.steps else recipe.kind
+    summaries = {variant: result.summary(variant, cohort.bands) for variant in (PLAIN, SHOWN)}
     return [
-        name,
-        *(plain.get(metric) for metric in KEY_METRICS),
-        *(shown.get(metric) for metric in KEY_METRICS),
+        [name, f"{variant} {over}", *(summary[over].get(metric) for metric in FIGURES)]
+        for variant, summary in summaries.items()
+        for over in ("mean", "worst")
     ]
 
 
-def show(title: str, rows: list[list[object]]) -> None:
-    print_table(
-        title,
-        ["Model", *(f"{variant} {metric}" for variant in (PLAIN, SHOWN) for metric in KEY_METRICS)],
-        rows,
-    )
+def show(title: str, models: list[list[list[object]]]) -> None:
+    print_table(title, ["Model", "", *FIGURES], [row for rows in models for row in rows])
 
 
 def indian_pines() -> Cohort:
@@ -64,17 +63,23 @@ def main() -> None:
     parser.add_argument(
         "--cnn3d", type=Path, metavar="CHECKPOINTS", help="compare all kinds on the first split"
     )
+    parser.add_argument("--kinds", type=Kind, nargs="+", default=FAST_KINDS)
+    parser.add_argument("--tune", action="store_true")
     arguments = parser.parse_args()
     pines = arguments.part == "indian-pines"
     cohort = indian_pines() if pines else read_cohort([DATA / "brain"])
     protocol = Protocol.UNSEEN_PATIENT if pines else Protocol(arguments.part)
+    folds = None if arguments.part == Protocol.UNSEEN_PATIENT else 0  # Elsewhere only plain maps are quoted.
     if not arguments.cnn3d:
         show(
             arguments.part,
-            [score(cohort, Recipe(kind, tune=protocol in PAPER_STEPS), protocol) for kind in FAST_KINDS],
+            [
+                score(cohort, Recipe(kind, folds=folds, tune=arguments.tune), protocol)
+                for kind in arguments.kinds
+            ],
         )
         return
-    paper = Recipe(Kind.CNN3D, checkpoints=arguments.cnn3d)
+    paper = Recipe(Kind.CNN3D, folds=0, checkpoints=arguments.cnn3d)
     recipes = [
         paper,
         replace(paper, steps=PAPER_STEPS.get(protocol, 64)),

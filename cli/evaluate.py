@@ -57,7 +57,9 @@ def evaluate(
         raise InputError("nothing to evaluate; expected --kind or --model")
     out.mkdir(parents=True, exist_ok=True)
     with showing_progress():
-        cohort = read_cohort(data, sensor=options.open_sensor(sensor, matrix), class_table=classes)
+        cohort = read_cohort(
+            data, sensor=options.open_sensor(sensor, matrix), class_table=classes, stacked=plain
+        )
         result = evaluation.evaluate(
             cohort,
             subjects,

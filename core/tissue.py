@@ -51,6 +51,10 @@ def canonical_name(name: str) -> str:
     return _OTHER_SPELLINGS.get(lowered, lowered)
 
 
+def is_vessel(name: str) -> bool:
+    return canonical_name(name) in ("venous", "arterial", "blood")
+
+
 def find_label(name: str, classes: dict[int, str]) -> int | None:
     """The label of the class with this name, or None."""
     wanted = canonical_name(name)

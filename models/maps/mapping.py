@@ -15,7 +15,7 @@ from ...core.errors import InputError, naming
 from ...core.kernels import gpu
 from ...core.kernels.gpu import Array
 from ...core.layers import FIRST, LABELS, SECOND, Layers
-from ...core.tissue import ARTERIAL, BLOOD, BRAIN_CLASSES, VENOUS, Role, canonical_name, label_names
+from ...core.tissue import ARTERIAL, BLOOD, BRAIN_CLASSES, VENOUS, Role, is_vessel, label_names
 from ..card import ModelCard
 from ..engines.compute import Compute
 from ..model import Model
@@ -36,7 +36,6 @@ class Display(BaseModel):
 
 
 DEFAULT, PLAIN = Display(), Display(plain=True)
-_THIN = ("venous", "arterial", "blood")
 
 
 class CalibratedModel:
@@ -64,12 +63,12 @@ class CalibratedModel:
             self.calibration and self.calibration.white.conditions.simulated
         )
 
-    def cube_of(self, image: np.ndarray | Cube) -> Cube:
-        """A raw frame or a cube, at the model's bands."""
+    def cube_of(self, image: np.ndarray | Cube, *, stacked: bool = False) -> Cube:
+        """The cube of a raw frame or a cube, at the model's bands. `stacked` makes a frame's as the paper does."""
         if not isinstance(image, Cube):
             if self.calibration is None:
                 raise InputError("a raw frame needs a sensor and white and dark references")
-            return self.calibration.to_cube(image)
+            return self.calibration.to_cube(image, stacked=stacked)
         card = self.model.card
         cube = image if card.wavelengths is None else image.resampled(card.wavelengths)
         if cube.bands != card.bands:
@@ -151,7 +150,9 @@ def map_on(
 ) -> TissueMap:
     """As `map_image`, with no hand-over to the CPU. A temporal state from another device is dropped."""
     to_device = gpu.to_gpu if device == Device.CUDA else gpu.to_host
-    cube = calibrated_model.cube_of(image if isinstance(image, Cube) else to_device(image))
+    cube = calibrated_model.cube_of(
+        image if isinstance(image, Cube) else to_device(image), stacked=display.plain
+    )
     cube = replace(cube, device_array=to_device(cube.device_array))
     temporal_state = (
         temporal_state
@@ -237,7 +238,7 @@ def _new_layout(card: ModelCard, merge_blood: bool) -> _Layout:
         odds = {label: odds[label] for label in odds if label not in vessels}
         if card.rules.merged_blood_odds:
             odds[BLOOD] = card.rules.merged_blood_odds
-    thin = np.array([canonical_name(name) in _THIN for name in classes.values()], np.float32)
+    thin = np.array([is_vessel(name) for name in classes.values()], np.float32)
     labels = list(classes)
     return _Layout(
         classes, merging, np.array(labels, np.uint8), thin, Thresholds.of(labels, card.roles, odds)

@@ -1,7 +1,7 @@
 """Learning this patient from a few points of known tissue.
 
 Each point starts a Gaussian component at the mean of the alike pixels around it. The components share one
-covariance, at first the training patients'. A few rounds of self-training on the picture then move the
+covariance, at first the training patients'. A few rounds of self-training on the picture then nudge the
 means and learn this patient's covariance. A shared covariance makes the result a linear model. It knows
 spectra only, never position, so it follows tissue that moves.
 """
@@ -14,7 +14,7 @@ import numpy as np
 from ...camera.cube import Cube
 from ...camera.sensor import Sensor
 from ...core.errors import InputError
-from ...core.tissue import Role, label_of, unstated_roles, with_role
+from ...core.tissue import Role, is_vessel, label_of, unstated_roles, with_role
 from ..card import ModelCard, Provenance
 from ..engines.blend import Blend, blend_graph
 from ..engines.linear import Linear
@@ -29,6 +29,7 @@ from ..rules import EVEN_ODDS, Rules, TaughtSensor, TeachingPoint, TissueStatist
 MAX_POINTS = 60
 
 _HARMLESS_ODDS = 1.5
+_CRITICAL_ODDS = 1.25
 _RADIUS = 4
 _ALIKE = 6.0  # Times the usual squared distance between neighbours.
 _NOISE_SIGMA = 2.0
@@ -36,7 +37,10 @@ _ROUNDS = 5
 _SURE = 0.6
 _OWN_COVARIANCE = 0.8
 _SAMPLE = 8000
-_UNTAUGHT = -1
+_PICTURE_WEIGHT = 20  # The picture moves a mean as much as this many pixels at its point would, and no more.
+_VESSEL_PRIOR = 0.15  # Against 1 for other tissues: vessels cover little of a picture.
+_SURPLUS_DISCOUNT = 0.5
+_SHARPNESS = 2.0  # The map averages over neighbours, which a single pixel's odds do not allow for.
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,7 +108,7 @@ def teach(base: Model, cube: Cube, lessons: Sequence[Lesson], *, sensor: Sensor 
         raise InputError(f"there are {len(lessons)} points; the limit is {MAX_POINTS}")
     labels = [label_of(lesson.point.tissue, card.classes) for lesson in used]
     taught = np.searchsorted(card.labels, labels)
-    untaught = [statistics.means[label] for channel, label in enumerate(card.labels) if channel not in taught]
+    untaught = [channel for channel in range(len(card.classes)) if channel not in taught]
 
     familiar = card.rules.novelty
     if familiar:
@@ -117,7 +121,7 @@ def teach(base: Model, cube: Cube, lessons: Sequence[Lesson], *, sensor: Sensor 
     if not usable.any():
         raise InputError("nothing in the picture is like a trained or taught tissue")
     picture = Picture(cube, usable)
-    mixture = _self_train(picture, used, taught, np.array(untaught).reshape(-1, card.bands), statistics)
+    mixture = _self_train(card, picture, used, np.array([*taught, *untaught]), statistics)
 
     owners = np.concatenate([taught, np.full(len(untaught), len(card.classes))])
     head = Linear(mixture.weights, mixture.biases, np.eye(len(card.classes) + bool(untaught))[:, owners])
@@ -162,7 +166,8 @@ def _taught_rules(
             similarity = healthy_similarity.describe(
                 picture.spectra, picture.local, np.mean(seeds, axis=0), statistics.healthy_similarity_limit
             )
-    odds = base.minimum_odds | {label: _HARMLESS_ODDS if label in harmless else EVEN_ODDS for label in taught}
+    by_role = {Role.HARMLESS: _HARMLESS_ODDS, Role.CRITICAL: _CRITICAL_ODDS, Role.OTHER: EVEN_ODDS}
+    odds = base.minimum_odds | {label: by_role[card.roles.get(label, Role.HARMLESS)] for label in taught}
     return Rules(
         minimum_odds={label: odds[label] for label in sorted(odds) if label not in withheld},
         merged_blood_odds=EVEN_ODDS if taught.intersection(merged_vessels(card)) else base.merged_blood_odds,
@@ -188,46 +193,60 @@ def _lengths(vectors: np.ndarray) -> np.ndarray:
     return np.einsum("...b,...b->...", vectors, vectors)
 
 
-def _mixture(means: np.ndarray, covariance: np.ndarray) -> Linear:
-    """Equal priors. Scores are taken about the middle, to keep the weights small."""
-    metric, middle = healthy_similarity.whitening(covariance), means.mean(axis=0)
+def _log_priors(card: ModelCard, owners: np.ndarray) -> np.ndarray:
+    """(components,) from each one's channel. A tissue's points share its prior, so more of them do not sway it."""
+    labels = card.labels[owners].tolist()
+    counts = np.bincount(owners)[owners]
+    thin = np.array([is_vessel(card.classes[label]) for label in labels])
+    harmless, critical = (
+        np.isin(labels, with_role(role, card.roles)) for role in (Role.HARMLESS, Role.CRITICAL)
+    )
+    # Many points also cover more kinds of spectra, among them some of the critical tissue's.
+    surplus = np.maximum(counts / max(critical.sum(), 1), 1) ** (_SURPLUS_DISCOUNT * harmless)
+    return np.log(np.where(thin, _VESSEL_PRIOR, 1) / counts / surplus)
+
+
+def _mixture(
+    means: np.ndarray, covariance: np.ndarray, log_priors: np.ndarray, sharpness: float = 1
+) -> Linear:
+    """Scores are taken about the middle, to keep the weights small."""
+    metric, middle = healthy_similarity.whitening(covariance / sharpness), means.mean(axis=0)
     whitened = (means - middle) @ metric.T
     weights = whitened @ metric
-    return Linear(weights, -weights @ middle - _lengths(whitened) / 2, np.eye(len(means)))
+    return Linear(weights, log_priors - weights @ middle - _lengths(whitened) / 2, np.eye(len(means)))
 
 
 def _self_train(
+    card: ModelCard,
     picture: Picture,
     lessons: Sequence[Lesson],
-    taught: np.ndarray,
-    untaught: np.ndarray,
+    owners: np.ndarray,
     statistics: TissueStatistics,
 ) -> Linear:
-    """One component per lesson, then one per untaught tissue, which starts at the training patients' mean."""
-    owners = np.concatenate([taught, _UNTAUGHT - np.arange(len(untaught))])
-    same_tissue = (owners[:, None] == owners).astype(np.float64)
-    means = np.vstack([*(lesson.spectra.mean(axis=0) for lesson in lessons), untaught])
+    """One component per lesson, then one per untaught tissue. `owners` holds each one's channel."""
+    log_priors, same_tissue = _log_priors(card, owners), (owners[:, None] == owners).astype(np.float64)
+    untaught = [statistics.means[label] for label in card.labels[owners[len(lessons) :]]]
+    means = starts = np.array([*(lesson.spectra.mean(axis=0) for lesson in lessons), *untaught])
     seeds = np.vstack([lesson.spectra for lesson in lessons])
-    seed_components = np.repeat(np.arange(len(lessons)), [len(lesson.spectra) for lesson in lessons])
+    seed_counts = np.array([len(lesson.spectra) for lesson in lessons] + [0] * len(untaught))
     prior = covariance = np.array(statistics.covariance)
     metric, weights = healthy_similarity.whitening(prior), picture.usable.astype(np.float32)
     for _ in range(_ROUNDS):
-        shares = _mixture(means, covariance).probabilities(picture.cube.data)
+        shares = _mixture(means, covariance, log_priors).probabilities(picture.cube.data)
         shares = picture.sample(local_mean(shares, weights, SIGMA))
         tissue_shares = shares @ same_tissue
-        components = (shares * (tissue_shares > _SURE)).argmax(axis=1)
         sure = tissue_shares.max(axis=1) > _SURE
-        spectra, components = (
-            np.vstack([picture.spectra[sure], seeds]),
-            np.concatenate([components[sure], seed_components]),
-        )
+        spectra, components = picture.spectra[sure], (shares * (tissue_shares > _SURE)).argmax(axis=1)[sure]
         members = np.eye(len(means))[components]
-        means = (members.T @ spectra + means) / (members.sum(axis=0)[:, None] + 1)
-        residuals = spectra - means[components]
+        counts = members.sum(axis=0) + 1
+        found = (members.T @ spectra + means) / counts[:, None]
+        pull = np.minimum(counts, _PICTURE_WEIGHT)
+        means = starts + (pull / (pull + seed_counts))[:, None] * (found - starts)
+        residuals = np.vstack([spectra - found[components], seeds - means.repeat(seed_counts, axis=0)])
         own = (residuals.T @ residuals + len(prior) * prior) / (len(residuals) + len(prior))
         level = np.trace(metric @ own @ metric.T) / len(prior)
         covariance = _OWN_COVARIANCE * own + (1 - _OWN_COVARIANCE) * level * prior
-    return _mixture(means, covariance)
+    return _mixture(means, covariance, log_priors, _SHARPNESS)
 
 
 def _with_contradictions(lessons: Sequence[Lesson], statistics: TissueStatistics) -> list[TeachingPoint]:

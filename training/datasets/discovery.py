@@ -12,9 +12,16 @@ from .slim_brain import slim_brain_captures
 
 
 def read_cohort(
-    paths: Sequence[Path], *, sensor: Sensor | None = None, class_table: Path | None = None
+    paths: Sequence[Path],
+    *,
+    sensor: Sensor | None = None,
+    class_table: Path | None = None,
+    stacked: bool = False,
 ) -> Cohort:
-    """The labelled captures in `paths`: manifests, SLIM Brain files, or folders with either at any depth."""
+    """The labelled captures in `paths`: manifests, SLIM Brain files, or folders with either at any depth.
+
+    With `stacked`, raw frames become cubes as in the paper.
+    """
     manifests, matlab = [], []
     for path in paths:
         if not path.exists():
@@ -38,5 +45,5 @@ def read_cohort(
         matlab += own_matlab
     captures = slim_brain_captures(matlab)
     for manifest in manifests:
-        captures += manifest_captures(manifest, class_table=class_table, sensor=sensor)
+        captures += manifest_captures(manifest, class_table=class_table, sensor=sensor, stacked=stacked)
     return Cohort.survey(captures, sensor=sensor)

@@ -68,7 +68,7 @@ def _role(record: Record) -> Role | None:
 
 
 def manifest_captures(
-    path: Path, *, class_table: Path | None = None, sensor: Sensor | None = None
+    path: Path, *, class_table: Path | None = None, sensor: Sensor | None = None, stacked: bool = False
 ) -> list[Capture]:
     """One capture for each row, not yet read. `sensor` serves the frames whose row names none."""
     if class_table is None and path.with_name(CLASS_TABLE).is_file():
@@ -95,7 +95,7 @@ def manifest_captures(
             )
             stated = record.fields.get("simulated", "").lower() not in ("", "no", "false", "0")
             simulated = stated or bool(white and read_conditions(white).simulated)
-            read = partial(_read_capture, image, labels, codes, calibration)
+            read = partial(_read_capture, image, labels, codes, calibration, stacked)
             captures.append(Capture(name, patient, image, read, classes, simulated, stated_roles=roles))
         return captures
 
@@ -119,7 +119,7 @@ def _calibration(sensor: str, white: Path, dark: Path) -> Calibration:
 
 
 def _read_capture(
-    path: Path, labels: Path, codes: Codes | None, references: Callable[[], Calibration] | None
+    path: Path, labels: Path, codes: Codes | None, references: Callable[[], Calibration] | None, stacked: bool
 ) -> Labelled:
     calibration = references() if references else None
     image = read_image(path, raw_shape=calibration.frame_shape if calibration else None)
@@ -129,7 +129,7 @@ def _read_capture(
         elif calibration is None:
             raise InputError("is a raw frame, so its row needs a sensor, a white and a dark")
         else:
-            cube = calibration.to_cube(image)
+            cube = calibration.to_cube(image, stacked=stacked)
     return Labelled(cube, read_labels(labels, codes))
 
 

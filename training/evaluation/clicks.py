@@ -21,11 +21,13 @@ class Scenario(NamedTuple):
     clicks: int  # Per tissue.
     tissues: tuple[str, ...] = ()  # Empty: all.
     one_wrong: bool = False
+    more_harmless: int = 0  # Further clicks on each harmless tissue. The scored pixels stay the same.
 
     @property
     def name(self) -> str:
         tissues = f"{' and '.join(self.tissues)} only" if self.tissues else "per tissue"
-        return f"{self.clicks} {tissues}{', one wrong' if self.one_wrong else ''}"
+        more = f", {self.more_harmless} more harmless" if self.more_harmless else ""
+        return f"{self.clicks} {tissues}{', one wrong' if self.one_wrong else ''}{more}"
 
 
 def scenarios(clicks: int, card: ModelCard) -> list[Scenario]:
@@ -51,10 +53,13 @@ def taught_models(
         label: name for label, name in classes.items() if name in scenario.tissues or not scenario.tissues
     }
     for draw in range(DRAWS):
-        random, points = np.random.default_rng([seed, draw]), []
+        random, points, further = np.random.default_rng([seed, draw]), [], []
         for label, name in wanted.items():
-            places = random.permutation(np.argwhere(labels == label))[: scenario.clicks]
-            points += [TeachingPoint(row=row, column=column, tissue=name) for row, column in places.tolist()]
+            more = scenario.more_harmless * (base.card.roles.get(label) == Role.HARMLESS)
+            places = random.permutation(np.argwhere(labels == label))[: scenario.clicks + more]
+            own = [TeachingPoint(row=row, column=column, tissue=name) for row, column in places.tolist()]
+            points += own[: scenario.clicks]
+            further += own[scenario.clicks :]
         if not points:
             return
         if scenario.one_wrong:
@@ -66,4 +71,4 @@ def taught_models(
             np.asarray(distance_transform_edt(unclicked)) > CLEARANCE, labels, np.uint8(UNLABELLED)
         )
         if scored.any():
-            yield teach(base, cube, lessons_from(base, cube, points)), scored
+            yield teach(base, cube, lessons_from(base, cube, points + further)), scored

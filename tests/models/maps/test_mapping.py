@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy.ndimage import binary_opening, gaussian_filter
+from scipy.ndimage import binary_erosion, binary_opening, gaussian_filter
 
 from cortimap.camera.cube import Cube
 from cortimap.core.errors import InputError
@@ -67,7 +67,7 @@ def test_a_model_that_generalises_decides_tissue_but_not_drape_gauze_or_steel(sv
     foreign = np.zeros_like(truth, bool)
     foreign[40:50, 40:60] = foreign[60:70, 40:60] = foreign[:4, :4] = True
     assert (result.labels[foreign] == UNDECIDED).all()
-    assert not result.candidates[0][foreign].any()
+    assert not result.candidates[0][binary_erosion(foreign)].any()  # A patch's rim mixes with tissue.
     assert np.mean((result.labels == truth)[(truth > 0) & ~foreign]) > 0.9
 
 
@@ -95,8 +95,9 @@ def test_the_kernel_shows_a_class_from_the_odds_that_training_measures(seed):
     assert np.array_equal(shown, np.where(enough & (table.max(axis=1) >= 0.4), first, UNDECIDED))
 
 
-def test_a_plain_map_says_so_in_its_picture(svm, scene, calibration):
-    plain = map_image(CalibratedModel(svm, calibration), scene.render(), PLAIN)
+def test_a_plain_map_is_made_from_the_stacked_cube_and_says_so(svm, scene, calibration):
+    plain = map_image(CalibratedModel(svm, calibration), frame := scene.render(), PLAIN)
+    np.testing.assert_allclose(plain.cube.data, calibration.to_cube(frame, stacked=True).data, atol=1e-5)
     assert np.array_equal(plain.picture(), stamped(colour_map(plain.labels, plain.classes), "PLAIN"))
 
 

@@ -141,3 +141,16 @@ def test_a_taught_model_is_refused_under_another_origin_or_matrix(svm, scene, ca
         under(origin=(0, 1))
     with pytest.raises(InputError, match="another matrix"):
         under(coefficients=(0.9 * sensor.matrix + 0.1 * sensor.matrix[::-1]).tolist())
+
+
+def test_many_healthy_points_hide_no_more_real_tumour_than_a_few(brain):
+    *others, capture = brain.captures
+    base, (cube, truth) = train(brain.only(others), Recipe(Kind.SVM, max_pixels=2000)), capture.load()
+    places = np.random.default_rng(1).permutation(np.argwhere(truth == HEALTHY)).tolist()
+
+    def hidden(count):
+        more = [TeachingPoint(row=row, column=column, tissue="healthy") for row, column in places[:count]]
+        model = taught(base, cube, clicks(truth, 1, 2, 3, 4, 5) + more)
+        return np.mean(map_image(CalibratedModel(model), cube).labels[truth == TUMOUR] == HEALTHY)
+
+    assert max(hidden(10), hidden(40)) <= hidden(0)
