@@ -24,9 +24,10 @@ ODDS = np.geomspace(1, 1e8, 129)  # The thresholds that are tried.
 _MIN_PATIENTS = 2
 _MEAN_HARM = {Role.HARMLESS: 0.03, Role.CRITICAL: 0.025, Role.OTHER: 0.015}  # Shared among a role's classes.
 _PRECISION = 0.95
-# For a harmless class, into which smoothing blurs fine vessels at any threshold. Also for a cohort of two, whose
-# held-out models each knew one patient, and understate the final one.
+# For a harmless class, into which smoothing blurs fine vessels at any threshold. Also for a tiny cohort, whose
+# held-out models each knew one or two patients, and understate the final one.
 _LOWER_PRECISION = 0.90
+_TINY_COHORT = 3
 # With too few patients for the guarantee, a threshold may pass by luck. These limits then hold too.
 _WORST_HARM = 0.10
 _SENSITIVITY = 1 / 3
@@ -130,7 +131,7 @@ class _Evidence:
         """(thresholds,) whether the class may be shown from each."""
         role = self.roles[label]
         peers = with_role(role, self.roles)
-        lower = role == Role.HARMLESS or len(self.present) <= _MIN_PATIENTS
+        lower = role == Role.HARMLESS or len(self.present) <= _TINY_COHORT
         passed = self._precision(label) >= (_LOWER_PRECISION if lower else _PRECISION)
         if self.few:
             passed &= self._shares(label, [label]).mean(axis=0) >= _SENSITIVITY

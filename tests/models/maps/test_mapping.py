@@ -66,8 +66,9 @@ def test_a_model_that_generalises_decides_tissue_but_not_drape_gauze_or_steel(sv
     result = map_image(CalibratedModel(svm, calibration), frame)
     foreign = np.zeros_like(truth, bool)
     foreign[40:50, 40:60] = foreign[60:70, 40:60] = foreign[:4, :4] = True
-    assert (result.labels[foreign] == UNDECIDED).all()
-    assert not result.candidates[0][binary_erosion(foreign)].any()  # A patch's rim mixes with tissue.
+    inner = binary_erosion(foreign, np.ones((3, 3)))  # A patch's rim mixes with tissue.
+    assert (result.labels[inner] == UNDECIDED).all()
+    assert not result.candidates[0][inner].any()
     assert np.mean((result.labels == truth)[(truth > 0) & ~foreign]) > 0.9
 
 
