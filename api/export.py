@@ -9,20 +9,21 @@ import numpy as np
 from ..camera.formats.arrays import tiff_bytes
 from ..camera.formats.cubes import write_cube
 from ..camera.frame import Origin
-from ..camera.picture import colour_picture
+from ..camera.picture import sharp_picture
 from ..camera.recording.reader import Recording
 from ..core.errors import InputError
 from ..core.files import replacing, write_whole
 from ..core.tissue import BRAIN_CLASSES
 from ..models.maps.colours import colour_map, stamped
+from ..models.maps.drawing import outlined, smooth_labels
 from ..models.recorded import recorded_model
 
-_VIDEO_SCALE = 2
+_VIDEO_PICTURE_WIDTH = 1280
 _MAX_VIDEO_FPS = 30.0
 
 
 def export_frames(recording: Recording, indices: range, folder: Path) -> Iterator[None]:
-    """Yields after each frame, as the others do. The references go beside them, under their identities."""
+    """Write each raw frame as a TIFF, and the references beside them. Yields after each frame."""
     for name in recording.attachment_names:
         if name.startswith("references/"):
             write_whole(folder / "references" / Path(name).name, recording.attachment(name), durable=False)
@@ -37,7 +38,7 @@ def export_frames(recording: Recording, indices: range, folder: Path) -> Iterato
 
 
 def export_cubes(recording: Recording, indices: range, folder: Path, suffix: str) -> Iterator[bool]:
-    """Yields whether the frame had references that fit it."""
+    """Write each frame's aligned cube. Yields whether the frame had references that fit it."""
     for index in indices:
         header, pixels = recording.frame(index)
         calibration = recording.calibration(header.calibration)
@@ -53,7 +54,10 @@ def export_cubes(recording: Recording, indices: range, folder: Path, suffix: str
 
 
 def export_video(recording: Recording, indices: range, path: Path) -> Iterator[None]:
-    """Picture beside the labels that were shown, in real time. Black where there was no fresh map."""
+    """The sharp picture with the borders that were shown, beside that map, in real time. Yields for each frame.
+
+    It is black where there was no fresh map.
+    """
     seconds = recording.frame_seconds
     fps = min(1 / float(np.median(np.diff(seconds[indices]))), _MAX_VIDEO_FPS) if len(indices) > 1 else 1.0
     classes = {
@@ -71,17 +75,16 @@ def export_video(recording: Recording, indices: range, path: Path) -> Iterator[N
                 due = round((seconds[index] - seconds[indices[0]]) * fps) + 1
                 if not shown or not calibration or shown[0].withheld or due <= written:
                     continue
-                picture = colour_picture(calibration.to_cube(recording.frame(index)[1]))
-                pair = np.hstack([picture, colour_map(shown[1], BRAIN_CLASSES | classes[shown[0].model])])
+                picture = sharp_picture(calibration, recording.frame(index)[1], _VIDEO_PICTURE_WIDTH)
+                labels, names = shown[1], BRAIN_CLASSES | classes[shown[0].model]
+                pair = [
+                    outlined(picture, labels, names),
+                    colour_map(smooth_labels(labels, picture.shape), names),
+                ]
                 mark = f"{Origin.REPLAY}{' SIMULATED' * calibration.white.conditions.simulated} frame {shown[0].frame}"
-                size = (
-                    last.shape[1::-1]
-                    if last is not None
-                    else np.multiply(pair.shape[1::-1], _VIDEO_SCALE).tolist()
-                )
-                image = cv2.cvtColor(
-                    cv2.resize(stamped(pair, mark), size, interpolation=cv2.INTER_NEAREST), cv2.COLOR_RGB2BGR
-                )
+                image = cv2.cvtColor(stamped(np.hstack(pair), mark), cv2.COLOR_RGB2BGR)
+                size = (image if last is None else last).shape[1::-1]
+                image = cv2.resize(image, size)  # The camera's size may have changed.
                 writer = writer or cv2.VideoWriter(
                     str(scratch), cv2.VideoWriter.fourcc(*"mp4v"), round(fps, 2), size
                 )

@@ -19,7 +19,7 @@ class Cube:
     neighbouring pixels fill a vector. `brightness` (rows, columns) is the RMS before normalisation.
     """
 
-    device_array: Array  # The lines where they were made. From a GPU they come back only if `data` is read.
+    device_array: Array  # `data`, where it was made. From a GPU it comes back only if `data` is read.
     brightness: np.ndarray
     wavelengths: np.ndarray | None
     spatial: bool = True  # False for a table of spectra, whose neighbours mean nothing.
@@ -37,10 +37,12 @@ class Cube:
 
     @cached_property
     def data(self) -> np.ndarray:
+        """float32 (rows, bands, columns), in host memory."""
         return to_host(self.device_array)
 
     @property
     def shape(self) -> tuple[int, int]:
+        """(rows, columns)."""
         return self.device_array.shape[0], self.device_array.shape[2]
 
     @property
@@ -54,9 +56,11 @@ class Cube:
 
     @property
     def readable(self) -> np.ndarray:
+        """bool (rows, columns): where there is a reading."""
         return ~np.isnan(self.data[:, 0])
 
     def spectrum_at(self, row: int, column: int) -> np.ndarray:
+        """One pixel's (bands,). Raises InputError outside the picture."""
         if not (0 <= row < self.shape[0] and 0 <= column < self.shape[1]):
             raise InputError(f"the point ({row}, {column}) lies outside the {size_text(self.shape)} picture")
         return self.data[row, :, column]

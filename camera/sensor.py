@@ -36,6 +36,7 @@ class Sensor(BaseModel):
 
     @property
     def wavelengths(self) -> np.ndarray:
+        """(bands,), in nm."""
         return np.array(self.wavelengths_nm)
 
     @property
@@ -50,6 +51,7 @@ class Sensor(BaseModel):
 
     @cached_property
     def id(self) -> str:
+        """A digest of all that shapes a cube, which the name does not."""
         return content_id(self.model_dump_json(exclude={"name"}).encode())
 
     def full_scale(self, dtype: np.dtype) -> int:
@@ -57,6 +59,7 @@ class Sensor(BaseModel):
         return min(2**self.bit_depth - 1, np.iinfo(dtype).max)
 
     def cube_shape(self, frame_shape: tuple[int, ...]) -> tuple[int, int]:
+        """The (rows, columns) of whole blocks in a frame of this size."""
         if self.frame_shape not in (None, frame_shape):
             raise InputError(
                 f"is {size_text(frame_shape)} pixels; the sensor has {size_text(self.frame_shape or ())}"
@@ -72,13 +75,17 @@ class Sensor(BaseModel):
         (rows, columns), (height, width) = self.cube_shape(frame.shape), self.pattern
         top, left = self.origin
         active = frame[top : top + rows * height, left : left + columns * width]
-        return active.reshape(rows, height, columns, width).swapaxes(1, 2).reshape(rows, columns, -1)
+        return to_cells(active, self.pattern)
 
-    def mosaic(self, cells: np.ndarray, frame_shape: tuple[int, int]) -> np.ndarray:
-        """The inverse of `cells`, with zeros outside the filter area."""
-        rows, columns, _ = cells.shape
-        (height, width), (top, left) = self.pattern, self.origin
-        frame = np.zeros(frame_shape, cells.dtype)
-        active = cells.reshape(rows, columns, height, width).swapaxes(1, 2).reshape(rows * height, -1)
-        frame[top : top + rows * height, left : left + columns * width] = active
-        return frame
+
+def to_cells(mosaic: np.ndarray, pattern: tuple[int, int]) -> np.ndarray:
+    """Whole blocks of sensor pixels as (rows, columns, cells)."""
+    height, width = pattern
+    rows, columns = mosaic.shape[0] // height, mosaic.shape[1] // width
+    return mosaic.reshape(rows, height, columns, width).swapaxes(1, 2).reshape(rows, columns, -1)
+
+
+def to_mosaic(cells: np.ndarray, pattern: tuple[int, int]) -> np.ndarray:
+    """The inverse of `to_cells`."""
+    rows, columns, _ = cells.shape
+    return cells.reshape(rows, columns, *pattern).swapaxes(1, 2).reshape(rows * pattern[0], -1)

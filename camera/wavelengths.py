@@ -17,10 +17,12 @@ SLIM_BRAIN_NM = np.array(
 
 
 def describe_bands(wavelengths: np.ndarray) -> str:
+    """For messages: "25 bands at 660–951 nm"."""
     return f"{len(wavelengths)} bands at {wavelengths.min():.0f}–{wavelengths.max():.0f} nm"
 
 
 def same_bands(a: np.ndarray, b: np.ndarray) -> bool:
+    """Whether two lists of wavelengths in nm agree, band by band."""
     return len(a) == len(b) and bool(np.all(np.abs(a - b) <= SAME_BAND_NM))
 
 

@@ -15,7 +15,7 @@ from ..cube import Cube
 from ..sensor import Sensor
 from ..settings import CameraSettings
 from ..wavelengths import resampling_matrix
-from .chain import NOTES, Job, align, pack_references, stack
+from .chain import NOTES, Job, align, pack_references, separate, stack
 from .checks import MIN_WHITE, bits, check_pair, check_peak, check_reference, checked_cells
 from .references import Reference, read_reference
 
@@ -45,11 +45,12 @@ class Calibration:
         self._outside = np.pad(np.zeros(self.cube_shape[1], np.float32), (1, LANES), constant_values=np.nan)
         self._references = pack_references(dark_cells, span)
         self._matrix = _reflectance_matrix(sensor, span)
-        self._packed_matrix = pack_matrix(self._matrix)
+        self._band_matrix, self._packed_matrix = self._matrix, pack_matrix(self._matrix)
         self.wavelengths = sensor.wavelengths
 
     @classmethod
     def from_files(cls, sensor: Sensor, white: Path, dark: Path) -> Self:
+        """The calibration under the references in these files."""
         shape = sensor.default_frame_shape
         return cls(sensor, read_reference(white, raw_shape=shape), read_reference(dark, raw_shape=shape))
 
@@ -61,12 +62,12 @@ class Calibration:
         """The same calibration giving a model's bands, at no cost: resampling folds into the matrix."""
         other = copy.copy(self)
         other.wavelengths = wavelengths
-        other._packed_matrix = pack_matrix(
-            resampling_matrix(self.sensor.wavelengths, wavelengths) @ self._matrix
-        )
+        other._band_matrix = resampling_matrix(self.sensor.wavelengths, wavelengths) @ self._matrix
+        other._packed_matrix = pack_matrix(other._band_matrix)
         return other
 
     def check_settings(self, settings: CameraSettings) -> None:
+        """Refuse a camera whose settings differ from those of the references."""
         for kind, reference in (("white", self.white), ("dark", self.dark)):
             if conflicts := reference.conditions.camera.conflicts(settings):
                 raise InputError(
@@ -78,39 +79,12 @@ class Calibration:
 
         `stacked` gives the paper's cube, which takes the cells of a block as if they saw one place.
         """
-        white = self.white.pixels
-        if frame.shape != white.shape:
-            raise InputError(
-                f"the frame is {size_text(frame.shape)}; the references are {size_text(white.shape)}"
-            )
-        if frame.dtype != white.dtype:
-            raise InputError(f"the frame has {bits(frame)}-bit values; the references have {bits(white)}-bit")
-        rows, columns = self.cube_shape
-        data = empty_on_same_device(frame, (rows, len(self.wavelengths), columns))
-        brightness, peaks = (
-            empty_on_same_device(frame, self.cube_shape, kind) for kind in (np.float32, np.uint16)
-        )
-        job = Job(
-            frame if on_gpu(frame) else read_only(frame),
-            *self.sensor.origin,
-            self._lines,
-            self._phases,
-            self._references,
-            self._packed_matrix,
-            self._outside,
-            float(self.full_scale),
-            MIN_SIGNAL * self.full_scale,
-            data,
-            brightness,
-            peaks,
-        )
-        cells = self._matrix.shape[1]
-        tile = max(cells, len(self.wavelengths))
+        job = self._job(frame, self._packed_matrix, len(self.wavelengths), self.cube_shape, np.float32)
         if stacked:
-            stack(self.cube_shape, job, tile=tile)
+            stack(self.cube_shape, job, tile=self._tile)
         else:
-            align(self.cube_shape, job, planes=cells + NOTES, tile=tile)
-        brightness, peaks = to_host(brightness), to_host(peaks)
+            align(self.cube_shape, job, planes=self._planes, tile=self._tile)
+        brightness, peaks = to_host(job.brightness), to_host(job.peaks)
         check_peak(int(peaks.max()), self.full_scale, "the frame ")
         outshining = (brightness[::4, ::4] > MAX_TYPICAL_BRIGHTNESS) & (peaks[::4, ::4] < self.full_scale)
         if np.count_nonzero(outshining) > outshining.size / 2:
@@ -118,7 +92,89 @@ class Calibration:
                 "the frame is brighter than the white reference; expected references of the same bit depth, "
                 "exposure and light"
             )
-        return Cube(data, brightness, self.wavelengths)
+        return Cube(job.data, brightness, self.wavelengths)
+
+    def to_full_cube(self, frame: np.ndarray) -> Cube:
+        """A raw frame's cube with one pixel for each sensor pixel of the mosaic's whole blocks."""
+        from .demosaic import demosaic
+
+        readable = self.to_cube(frame).readable
+        cells = self._reflectance(*map(self.sensor.cells, (frame, self.white.pixels, self.dark.pixels)))
+        return Cube.from_spectra(
+            demosaic(self.sensor.pattern, cells, readable, self._band_matrix), self.wavelengths
+        )
+
+    def brightness_and_colour(
+        self, frame: Array, bands: np.ndarray, white_level: float
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """What a sharp picture is made of.
+
+        Returns the uint8 brightness of each sensor pixel, 255 at a reflectance of `white_level`, and the float32
+        (rows, bands, columns) of these bands relative to it, per block: 1 where there is no reading.
+        """
+        shape = tuple(np.multiply(self.cube_shape, self.sensor.pattern))
+        job = self._job(
+            frame, pack_matrix(self._band_matrix[bands]), len(bands), shape, np.uint8, 255 / white_level
+        )
+        separate(self.cube_shape, job, planes=self._planes, tile=self._tile)
+        return to_host(job.brightness), to_host(job.data)
+
+    def sampled_reflectance(self, frame: np.ndarray) -> np.ndarray:
+        """A sparse grid of the frame's calibrated cells, for choosing a picture's exposure."""
+        self._check_frame(frame)
+        return self._reflectance(
+            *(image[::23, ::23] for image in (frame, self.white.pixels, self.dark.pixels))
+        )
+
+    @staticmethod
+    def _reflectance(raw: np.ndarray, white: np.ndarray, dark: np.ndarray) -> np.ndarray:
+        floor = dark.astype(np.float32)
+        return (raw - floor) / np.maximum(white - floor, 1)
+
+    @property
+    def _planes(self) -> int:
+        return self._matrix.shape[1] + NOTES
+
+    @property
+    def _tile(self) -> int:
+        return max(self._band_matrix.shape)
+
+    def _check_frame(self, frame: Array) -> None:
+        white = self.white.pixels
+        if frame.shape != white.shape:
+            raise InputError(
+                f"the frame is {size_text(frame.shape)}; the references are {size_text(white.shape)}"
+            )
+        if frame.dtype != white.dtype:
+            raise InputError(f"the frame has {bits(frame)}-bit values; the references have {bits(white)}-bit")
+
+    def _job(
+        self,
+        frame: Array,
+        matrix: np.ndarray,
+        bands: int,
+        shape: tuple[int, ...],
+        dtype: type,
+        gain: float = 1.0,
+    ) -> Job:
+        """With room for the results on the frame's device. `shape` and `dtype` are the brightness's."""
+        self._check_frame(frame)
+        rows, columns = self.cube_shape
+        return Job(
+            frame if on_gpu(frame) else read_only(frame),
+            *self.sensor.origin,
+            self._lines,
+            self._phases,
+            self._references,
+            matrix,
+            self._outside,
+            float(self.full_scale),
+            MIN_SIGNAL * self.full_scale,
+            float(gain),
+            empty_on_same_device(frame, (rows, bands, columns)),
+            empty_on_same_device(frame, shape, dtype),
+            empty_on_same_device(frame, self.cube_shape, np.uint16),
+        )
 
 
 def _reflectance_matrix(sensor: Sensor, span: np.ndarray) -> np.ndarray:

@@ -26,7 +26,8 @@ _SMOOTHING = 0.27
 # How far the spectrum is taken to change where brightness does, which keeps thin vessels from blurring.
 _GUIDANCE = 0.7
 _FLAT = 0.002  # Relative brightness that varies less than this, as a variance, guides nothing.
-_PEDESTAL = 0.03  # Reflectance added to both sides of a ratio, which keeps it tame in the dark.
+_PICTURE_SMOOTHING = 0.3
+PEDESTAL = 0.03  # Reflectance added to both sides of a ratio, which keeps it tame in the dark.
 NOTES = 2  # Planes that follow a pixel's calibrated cells: their mean, and the fault that `_fault` gives.
 
 
@@ -43,9 +44,10 @@ class Job(NamedTuple):
     outside: np.ndarray  # For the columns from −1 on: 0 inside the picture, NaN outside.
     full_scale: float
     min_signal: float
+    gain: float  # From reflectance to the levels of `separate`'s brightness.
     data: Array  # (rows, bands, columns)
-    brightness: Array  # (rows, columns)
-    peaks: Array  # Each pixel's largest raw value.
+    brightness: Array  # (rows, columns), but per sensor pixel and of uint8 for `separate`.
+    peaks: Array  # (rows, columns): each block's largest raw value.
 
 
 def pack_references(dark: np.ndarray, span: np.ndarray) -> np.ndarray:
@@ -243,7 +245,7 @@ def _weights(cells: Ring, line: _Line, cell: int, count: int, job: Job) -> tuple
     as bright as this one. `line` lies in `cells`.
     """
     before, own, after = _neighbours(cells, line, _cell_count(job) * RUN)
-    scale = 1.0 / (own + _PEDESTAL)
+    scale = 1.0 / (own + PEDESTAL)
     before, after = (before - own) * scale, (after - own) * scale
     distance = ((count - 1) / 2 - cell) / count
     side = distance * distance / 2 + _SMOOTHING
@@ -256,7 +258,7 @@ def _weights(cells: Ring, line: _Line, cell: int, count: int, job: Job) -> tuple
 
 
 @inlined
-def _at_centre(ring: Ring, line: _Line, offset: int, weights: tuple[Vector, Vector]) -> Vector:
+def _blended(ring: Ring, line: _Line, offset: int, weights: tuple[Vector, Vector]) -> Vector:
     before, own, after = _neighbours(ring, line, offset)
     partial = simd.multiply_add(before, weights[0], own * (1.0 - weights[0] - weights[1]))
     return simd.multiply_add(after, weights[1], partial)
@@ -275,7 +277,7 @@ def _calibrate_cells(
         for phase in range(width):
             signal, span = _signal_and_span(raw[phase], first, line * width + phase, job)
             value = calibrate(signal, span)
-            simd.store_whole(cells.values, target + (line * width + phase) * RUN, value + _PEDESTAL)
+            simd.store_whole(cells.values, target + (line * width + phase) * RUN, value + PEDESTAL)
             peak, weakest = simd.maximum(peak, raw[phase]), simd.minimum(weakest, span)
             total += signal
             level += value
@@ -315,7 +317,7 @@ def _divide_by_sum(
         for phase in range(width):
             cell, around = (
                 (line * width + phase) * RUN,
-                simd.maximum(_PEDESTAL, simd.load(tiles[0], (phase,))),
+                simd.maximum(PEDESTAL, simd.load(tiles[0], (phase,))),
             )
             simd.store_whole(
                 ratios.values, target + cell, simd.load_whole(cells.values, source + cell) / around
@@ -329,8 +331,8 @@ def _centre_down(row: int, column: int, _: Tiles, cells: Ring, passing: Ring, ra
     for line in range(height):
         weights = _weights(cells, _down(cells, cells, row, column, job), line, height, job)
         for phase in range(width):
-            centred = _at_centre(ratios, source, (line * width + phase) * RUN, weights)
-            simd.store_whole(passing.values, target + (line * width + phase) * RUN, centred)
+            cell = (line * width + phase) * RUN
+            simd.store_whole(passing.values, target + cell, _blended(ratios, source, cell, weights))
 
 
 @PixelKernel
@@ -340,21 +342,68 @@ def _centre_across(
     height, width, source = job.lines.ndim, job.phases.ndim, _across(passing, cells, row, column, job)
     notes = _notes(cells, row, column, job)
     level, fault = simd.load_whole(cells.values, notes[0]), simd.load_whole(cells.values, notes[1])
-    block_sum = (level + _PEDESTAL) * (height * width)
+    block_sum = (level + PEDESTAL) * (height * width)
     for phase in range(width):
         weights = _weights(cells, _across(cells, cells, row, column, job), phase, width, job)
         for line in range(height):
-            centred = _at_centre(passing, source, (line * width + phase) * RUN, weights)
-            simd.store(tiles[0], (line * width + phase,), simd.multiply_add(centred, block_sum, -_PEDESTAL))
+            centred = _blended(passing, source, (line * width + phase) * RUN, weights)
+            simd.store(tiles[0], (line * width + phase,), simd.multiply_add(centred, block_sum, -PEDESTAL))
     rms = _finish(row, column, tiles, fault, job)
     simd.store(job.brightness, (row, column), simd.if_less(fault, 1.0, rms, simd.maximum(level, 0.0)))
 
 
-align = StagedKernel(
-    Stage(_calibrate_cells, lead=2, lag=0),
-    Stage(_sum_down, lead=1, lag=0),
-    Stage(_divide_by_sum, lead=1, lag=1),
-    Stage(_centre_down, lead=0, lag=2),
-    Stage(_centre_across, lead=0, lag=3),
-    depths=(4, 1, 4),
-)
+@PixelKernel
+def _blur_down(row: int, column: int, _: Tiles, cells: Ring, passing: Ring, ratios: Ring, job: Job) -> None:
+    source, target = _down(ratios, cells, row, column, job), _place(passing, row, column, job)
+    weight = simd.splat(_PICTURE_SMOOTHING)
+    for cell in range(_cell_count(job)):
+        simd.store_whole(
+            passing.values, target + cell * RUN, _blended(ratios, source, cell * RUN, (weight, weight))
+        )
+
+
+@PixelKernel
+def _divide_by_ratio(
+    row: int, column: int, tiles: Tiles, cells: Ring, passing: Ring, _ratios: Ring, job: Job
+) -> None:
+    height, width, source = job.lines.ndim, job.phases.ndim, _across(passing, cells, row, column, job)
+    spectrum, bands, levels = tiles
+    own, weight = _place(cells, row, column, job), simd.splat(_PICTURE_SMOOTHING)
+    for line in range(height):
+        for phase in range(width):
+            cell = line * width + phase
+            ratio = _blended(passing, source, cell * RUN, (weight, weight))
+            simd.store(spectrum, (cell,), ratio)
+            total = simd.load_whole(cells.values, own + cell * RUN) / ratio
+            level = simd.multiply_add(total, job.gain / (height * width), 0.5 - PEDESTAL * job.gain)
+            simd.store(levels, (phase,), simd.minimum(simd.maximum(level, 0.0), 255.0))
+        simd.store_interleaved(
+            job.brightness, (row * height + line, column * width), levels, job.phases.shape
+        )
+    correct(job.matrix, spectrum, bands)
+    notes = _notes(cells, row, column, job)
+    dilution = PEDESTAL / simd.maximum(simd.load_whole(cells.values, notes[0]), PEDESTAL)
+    for band in range(job.data.shape[1]):
+        colour = simd.load(bands, (band,)) * (height * width)
+        colour = simd.multiply_add(colour - 1.0, dilution, colour)
+        simd.store(
+            job.data,
+            (row, band, column),
+            simd.if_less(simd.load_whole(cells.values, notes[1]), 1.0, colour, 1.0),
+        )
+
+
+def _after_ratios(down: PixelKernel, across: PixelKernel) -> StagedKernel:
+    return StagedKernel(
+        Stage(_calibrate_cells, lead=2, lag=0),
+        Stage(_sum_down, lead=1, lag=0),
+        Stage(_divide_by_sum, lead=1, lag=1),
+        Stage(down, lead=0, lag=2),  # It overwrites the sums, once the stage before has left them behind.
+        Stage(across, lead=0, lag=3),
+        depths=(4, 1, 4),
+    )
+
+
+align = _after_ratios(_centre_down, _centre_across)
+# Each cell over its smooth ratio is the brightness at that sensor pixel. `data` gets the bands relative to it.
+separate = _after_ratios(_blur_down, _divide_by_ratio)

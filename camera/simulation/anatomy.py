@@ -6,6 +6,7 @@ import cv2
 import numpy as np
 
 from ...core.tissue import ARTERIAL, DURA, HEALTHY, TUMOUR, UNLABELLED, VENOUS
+from ..calibration.demosaic import enlarged
 
 PROPERTIES = ("blood", "saturation", "water", "scattering", "scattering_power")
 
@@ -105,11 +106,6 @@ def random_anatomy(
         for label, pulsation in ((VENOUS, TISSUE_PULSATION), (ARTERIAL, 0.16))
     )
     return Anatomy(properties, labels, vessels, drape, shading, 3 * mirroring * (mirroring > 0.4 + drape))
-
-
-def enlarged(coarse: np.ndarray, pattern: tuple[int, int]) -> np.ndarray:
-    """A float32 map per cube pixel, interpolated linearly to each sensor pixel."""
-    return cv2.resize(coarse.astype(np.float32, copy=False), None, fx=pattern[1], fy=pattern[0])
 
 
 def _named(values: np.ndarray) -> dict[str, np.ndarray]:

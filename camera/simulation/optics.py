@@ -58,7 +58,7 @@ def tissue_reflectance(
 
 
 def drape_reflectance(wavelengths: np.ndarray) -> np.ndarray:
-    """Green-blue dye absorbs red light and lets infrared through."""
+    """The reflectance at each wavelength in nm. Green-blue dye absorbs red light and lets infrared through."""
     return 0.07 + 0.3 / (1 + np.exp((735 - wavelengths) / 16))
 
 

@@ -3,13 +3,13 @@
 import functools
 from typing import Literal
 
-import cv2
 import numpy as np
 from numba import uint64
 
 from ...core.kernels.parallel import inlined, kernel
+from ..calibration.demosaic import shifted_cells
 from ..calibration.references import Conditions, Reference, ReferenceKind, average_frames
-from ..sensor import Sensor
+from ..sensor import Sensor, to_mosaic
 from ..settings import CameraSettings
 from ..wavelengths import SLIM_BRAIN_NM
 from .anatomy import random_anatomy
@@ -137,16 +137,7 @@ class Scene:
 
     def _mosaic(self, spectra: np.ndarray) -> np.ndarray:
         """(rows, columns, bands) per cube pixel as what each sensor pixel reads, at its own place."""
-        (rows, columns, _), (height, width) = spectra.shape, self.sensor.pattern
-        cells = self._cells(spectra).reshape(rows, columns, height, width)
-        mosaic = np.empty((rows, height, columns, width), np.float32)
-        for line, phase in np.ndindex(height, width):
-            centre = (
-                (columns - 1) / 2 + (phase + 0.5) / width - 0.5,
-                (rows - 1) / 2 + (line + 0.5) / height - 0.5,
-            )
-            mosaic[:, line, :, phase] = cv2.getRectSubPix(cells[..., line, phase], (columns, rows), centre)
-        return mosaic.reshape(rows * height, -1)
+        return to_mosaic(shifted_cells(self._cells(spectra), self.sensor.pattern, 1), self.sensor.pattern)
 
 
 @functools.lru_cache(2)

@@ -37,6 +37,11 @@ def store_whole(array: Any, start: Any, value: Any) -> None:
     array[start] = value
 
 
+def store_interleaved(array: Any, index: Any, tile: Any, phases: Any) -> None:
+    for phase in range(len(phases)):
+        array[index[0], index[1] + phase] = tile[phase]
+
+
 def prefetch(_array: Any, _index: Any) -> None:
     pass
 

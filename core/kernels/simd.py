@@ -243,6 +243,26 @@ def load_interleaved(_typing: Any, array: Any, index: Any, phases: Any) -> Any:
 
 
 @instruction
+def store_interleaved(_typing: Any, array: Any, index: Any, tile: Any, phases: Any) -> Any:
+    """The inverse of `load_interleaved`, from a tile's first n vectors into an array of unsigned integers."""
+    count = len(phases)
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        span = _Span(context, builder, signature, args, count * LANES)
+        first = context.make_array(tile)(context, builder, args[2]).data
+        floats = builder.load(
+            builder.bitcast(first, ir.VectorType(ir.FloatType(), span.count).as_pointer()), align=1
+        )
+        whole = builder.fptosi(floats, ir.VectorType(_INT, span.count))
+        values = builder.trunc(whole, ir.VectorType(span.element, span.count))
+        order = [phase * LANES + lane for lane in range(LANES) for phase in range(count)]
+        span.store(builder.shuffle_vector(values, values, integers(order)))
+        return context.get_dummy_value()
+
+    return types.void(array, index, tile, phases), generate
+
+
+@instruction
 def count_less(_typing: Any, values: Any, limit: Any) -> Any:
     """How many lanes are less than `limit`."""
 

@@ -73,13 +73,14 @@ def test_real_spectra_are_recovered(shared, real_calibration, name):
     )
 
 
-def test_saturated_dark_and_dead_pixels_have_no_reading(scene):
+@pytest.mark.parametrize("stacked", [False, True])
+def test_saturated_dark_and_dead_pixels_have_no_reading(scene, stacked):
     white, dark = scene.reference("white"), scene.reference("dark")
     frame = white.pixels // 2
     frame[7, 12] = 1023
     frame[10:15, 20:25] = dark.pixels[10:15, 20:25] + 3
     white.pixels[16, 31], white.pixels[21, 41], white.pixels[26, 849] = dark.pixels[16, 31], 0, 1023
-    cube = Calibration(scene.sensor, white, dark).to_cube(frame)
+    cube = Calibration(scene.sensor, white, dark).to_cube(frame, stacked=stacked)
     assert np.argwhere(~cube.readable).tolist() == [[1, 2], [2, 4], [3, 6], [4, 8], [5, 169]]
     assert np.array_equal(np.isnan(cube.data).all(axis=1), np.isnan(cube.data).any(axis=1))
 

@@ -59,6 +59,7 @@ runtime.Runtime._run_on_gpu = lambda _self, planes: planes
 
 calibration = blank_calibration(simulated_sensor(), np.dtype(np.uint16))
 calibration.to_cube(cuda.to_device(calibration.white.pixels), stacked=True)
+calibration.brightness_and_colour(cuda.to_device(calibration.white.pixels), np.arange(3), 1.0)
 for name in ("svm", "forest", "taught", "cnn-live"):
     calibrated_model, temporal_state = (
         CalibratedModel(Model.load(Path(sys.argv[1]) / f"{name}.onnx"), calibration),

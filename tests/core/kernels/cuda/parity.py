@@ -86,8 +86,24 @@ def test_frames_to_maps(name, display, shots):
         found.probabilities, expected.probabilities, atol=0.02 if "cnn" in name else 1e-3, equal_nan=True
     )
     assert close.mean() >= 0.995
-    assert np.mean(found.labels == expected.labels) >= (0.98 if SIMULATED else 0.999)
+    best, second = np.sort(expected.probabilities, axis=1)[:, [-1, -2]].swapaxes(0, 1)
+    tied = best - second < 1e-3  # As a barely trained network's often are.
+    assert np.mean((found.labels == expected.labels) | tied) >= (0.98 if SIMULATED else 0.999)
     assert found.labels[2, 1] == 0
+
+
+def test_stacked_cubes_and_sharp_pictures(shots):
+    calibration, (frame, _) = shots
+
+    def results(pixels):
+        return calibration.to_cube(pixels, stacked=True).data, *calibration.brightness_and_colour(
+            pixels, [0, 9, 20], 1
+        )
+
+    for found, expected, tolerance in zip(
+        results(gpu.to_gpu(frame)), results(frame), (1e-5, 1, 1e-4), strict=True
+    ):
+        np.testing.assert_allclose(found.astype(float), expected, atol=tolerance)
 
 
 def test_a_gpu_that_computes_wrongly_is_not_used(monkeypatch):
