@@ -26,3 +26,4 @@ class Frame:
     origin: Origin
     settings: CameraSettings = UNKNOWN_SETTINGS
     calibration: Calibration | None = None  # Its own, if it comes from a recording.
+    case: str | None = None  # In which it was first taken, if it comes from a recording.

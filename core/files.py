@@ -17,27 +17,49 @@ MAX_ARRAY_VALUES = 2**29  # A 1,000×600 cube of 826 bands fits.
 MAX_FRAME_VALUES = 2**26  # Thirty of the camera's frames.
 
 
+def sync(path: Path) -> None:
+    """Make a file's content, or a folder's list of names, survive a power cut. It blocks for the disk."""
+    if os.name == "nt" and path.is_dir():  # Windows cannot open a folder, and journals its names.
+        return
+    descriptor = os.open(path, os.O_RDONLY if path.is_dir() else os.O_RDWR)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def make_folder(folder: Path) -> None:
+    """Create it and any missing parents, so that they survive a power cut."""
+    if not folder.is_dir():
+        make_folder(folder.absolute().parent)
+        folder.mkdir(exist_ok=True)
+        sync(folder.absolute().parent)
+
+
 @contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """Yield a scratch path that takes the place of `path` if the block succeeds."""
+def replacing(path: Path, *, durable: bool = True) -> Iterator[Path]:
+    """Yield a scratch path that takes the place of `path` if the block succeeds.
+
+    `durable` also survives a power cut; results that can be recomputed skip it.
+    """
     if path.is_dir():
         raise InputError(f"{path}: is a folder; expected a file name")
-    path.parent.mkdir(parents=True, exist_ok=True)
+    make_folder(path.parent)
     scratch = path.with_name(f".{secrets.token_hex(6)}{path.suffix}")
     try:
         yield scratch
+        if durable:
+            sync(scratch)
         scratch.replace(path)
+        if durable:
+            sync(path.parent)
     finally:
         scratch.unlink(missing_ok=True)
 
 
 def write_whole(path: Path, content: bytes | memoryview, *, durable: bool = True) -> None:
-    """Write atomically. `durable` also survives a power cut; results that can be recomputed skip it."""
-    with replacing(path) as scratch, scratch.open("wb") as file:
-        file.write(content)
-        if durable:
-            file.flush()
-            os.fsync(file.fileno())
+    with replacing(path, durable=durable) as scratch:
+        scratch.write_bytes(content)
 
 
 def write_json(path: Path, value: Any, *, durable: bool = True) -> None:

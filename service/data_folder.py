@@ -1,5 +1,7 @@
 """The folder in which the service keeps cases, references, recordings and uploaded models."""
 
+import logging
+import os
 import re
 import secrets
 from datetime import UTC, datetime
@@ -7,9 +9,11 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
+from ..core.errors import InputError
 from .faults import ConflictError, NotFoundError
 
 SAFE_NAME = r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,99}$"
+logger = logging.getLogger(__name__)
 
 
 def new_name() -> str:
@@ -22,6 +26,7 @@ class DataFolder:
 
     def __init__(self, root: Path) -> None:
         self.root = root.absolute()
+        self.damaged: list[str] = []  # The stored items that were found unreadable, each with its fault.
         self._lock = FileLock(self.root / ".lock", blocking=False, thread_local=False)
 
     def claim(self) -> Path:
@@ -38,13 +43,21 @@ class DataFolder:
     def release(self) -> None:
         self._lock.release(force=True)
 
+    def report_damage(self, error: InputError) -> str:
+        """Remember that a stored item is unreadable. Returns the message, with paths that start at this folder."""
+        message = str(error).replace(f"{self.root}{os.sep}", "")
+        if message not in self.damaged:
+            self.damaged.append(message)
+            logger.warning(message)
+        return message
+
     def all(self, kind: str, suffix: str = "") -> list[Path]:
         """The recordings or snapshots inside and outside cases, newest first."""
         found = (
             path for pattern in (kind, f"cases/*/{kind}") for path in self.root.glob(f"{pattern}/*{suffix}")
         )
         return sorted(
-            (path for path in found if re.fullmatch(SAFE_NAME, path.name)),
+            (path for path in found if re.fullmatch(SAFE_NAME, path.name) and path.exists()),
             key=lambda path: path.name,
             reverse=True,
         )

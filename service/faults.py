@@ -2,7 +2,13 @@
 
 
 class RefusalError(Exception):
+    """`code` names the cause for programs, where they can act on it."""
+
     status: int
+
+    def __init__(self, message: str, code: str | None = None) -> None:
+        super().__init__(message)
+        self.code = code
 
 
 class NotFoundError(RefusalError):

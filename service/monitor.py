@@ -1,5 +1,6 @@
-"""Checks that run beside the stream: the light, the camera's position, idleness, alarms and the watchdog."""
+"""Checks that run beside the stream: the light, the camera, the patient's presence, alarms and the watchdog."""
 
+import contextlib
 import logging
 import os
 import socket
@@ -7,14 +8,17 @@ import threading
 import time
 from functools import partial
 
-from ..camera.calibration.light import LightWatch
+import numpy as np
+
+from ..camera.calibration.checks import MAX_DETAIL, detail
 from ..camera.frame import Origin
+from .live.results import FrameResult
 from .state import current_state
 from .station import Station
 
 _TURN_S = 0.1
 _SLOW_TURNS = 5
-_NO_FRAMES_S = 600.0
+_TISSUE_SHARE = 0.05
 _HUNG_S = 120.0
 
 logger = logging.getLogger(__name__)
@@ -55,35 +59,39 @@ class Monitor:
 class _Checks:
     def __init__(self, station: Station) -> None:
         self._station = station
-        self._light: tuple[str, LightWatch] | None = None
         self._alarms: set[str] = set()
-        self.quick = [station.navigation.check, station.follow_device, self._audit_alarms]
-        self.slow = [self._watch_light, self._watch_idleness, station.pin_references, self._feed_watchdog]
+        self.quick = [self._check_registration, self._steer_camera, self._audit_alarms, station.keep_up]
+        self.slow = [self._watch_light, self._watch_presence, self._feed_watchdog]
+
+    def _check_registration(self) -> None:
+        self._station.case.navigation.check()
+
+    def _steer_camera(self) -> None:
+        if self._station.camera_lock.acquire(blocking=False):  # Not while a reference is being taken.
+            try:
+                with contextlib.suppress(OSError):  # `keep_up` raises the alarm.
+                    self._station.steer_camera()
+            finally:
+                self._station.camera_lock.release()
 
     def _watch_light(self) -> None:
-        live = self._station.live
-        result = live.fresh()
+        case, result = self._station.case, self._station.live.fresh()
+        light, calibration = case.light, case.basis.rig.calibration
         # A replay can jump between patients, and nobody can take a new white for it.
-        if (
-            result is None
-            or result.cube is None
-            or result.calibrated_model.calibration is None
-            or result.frame.origin == Origin.REPLAY
-        ):
+        if result is None or result.cube is None or result.frame.origin == Origin.REPLAY:
             return
-        white = result.calibrated_model.calibration.white.id
-        if self._light is None or self._light[0] != f"{white} {result.cube.bands}":
-            self._light = f"{white} {result.cube.bands}", LightWatch()
-        self._light[1].observe(result.cube)
-        live.pipeline.changed_light = white if self._light[1].changed else None
+        used = result.calibrated_model.calibration
+        if calibration and used and used.id == calibration.id and light is case.light:
+            # At the sensor's own bands, so that the baseline outlasts a change of model or display.
+            light.observe(calibration.to_cube(result.frame.pixels))
 
-    def _watch_idleness(self) -> None:
-        station, frame = self._station, self._station.live.last_frame
-        # The monotonic clock stops while the computer sleeps, so the wall clock counts too.
-        idle = max(time.monotonic() - station.last_action[0], time.time() - station.last_action[1])
-        unfed = min(idle, time.monotonic() - frame.arrived) if frame else 0
-        if idle > 60 * station.settings.idle_minutes or unfed > _NO_FRAMES_S:
-            station.suspend_case()
+    def _watch_presence(self) -> None:
+        station, live = self._station, self._station.live
+        station.suspend_if_absent()  # First: what is seen after the computer has slept is no evidence for before.
+        attended = time.monotonic() if station.case.recorder else live.attended
+        result = live.fresh()
+        in_view = result is not None and result.frame.origin == station.main_origin and _shows_tissue(result)
+        station.case.presence.observe(attended=attended, tissue_in_view=in_view)
 
     def _audit_alarms(self) -> None:
         alarms = set(current_state(self._station).alarms)
@@ -92,7 +100,7 @@ class _Checks:
             ("alarm", alarms - self._alarms),
         ):
             for alarm in sorted(changed):
-                self._station.audit(event_type, message=alarm)
+                self._station.case.audit(event_type, message=alarm)
                 if event_type == "alarm":
                     logger.warning(alarm)
         self._alarms = alarms
@@ -101,3 +109,10 @@ class _Checks:
         busy_since = self._station.live.worker.busy_since
         if busy_since is None or time.monotonic() - busy_since < _HUNG_S:
             notify_systemd("WATCHDOG=1")
+
+
+def _shows_tissue(result: FrameResult) -> bool:
+    """By the map or, as under the theatre lamps there is none, by whether the picture has any detail."""
+    if result.map:
+        return bool(np.mean(result.map.candidates[0] > 0) > _TISSUE_SHARE)
+    return result.sensor is not None and detail(result.sensor, result.frame.pixels) > MAX_DETAIL

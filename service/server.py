@@ -18,10 +18,10 @@ from ..models.onnx_file import takes_spectra
 from ..spectra.grader import Grader
 from .http.app import create_app
 from .http.protocol import LimitedHttp
-from .live.warm_up import warm_up
 from .monitor import Monitor, notify_systemd
 from .settings import Settings
 from .station import Station
+from .warm_up import warm_up
 
 
 def serve(settings: Settings, announce: Callable[[str], None]) -> None:

@@ -1,17 +1,20 @@
 """The service's state, as every screen shows it."""
 
+import time
 from datetime import datetime
 from typing import Literal
 
 from pydantic import BaseModel, Field
 
-from ..camera.calibration.references import Conditions
-from ..camera.frame import Origin
+from ..camera.calibration.references import Conditions, ReferenceKind
+from ..camera.frame import Frame, Origin
 from ..camera.recording.writer import LOW_MINUTES, RecordingStatus, free_bytes
 from ..camera.settings import CameraSettings
 from ..core.choices import Device
 from ..models.maps.mapping import Display
 from ..models.rules import TeachingPoint
+from .cases.case import Case, CaseStatus
+from .live.guards import Reason
 from .settings import PAPER_FPS
 from .station import Station
 
@@ -34,25 +37,43 @@ class ModelState(BaseModel):
     shows_healthy: bool
 
 
+class OfferedReference(BaseModel):
+    conditions: Conditions
+    doubt: str
+    case: str | None = Field(description="The name of the ended case that it comes from.")
+    case_started: datetime | None
+
+
 class CalibrationState(BaseModel):
-    status: Literal["ready", "missing", "mismatched", "light changed"]
+    status: Literal["ready", "missing", "unconfirmed", "mismatched", "light changed"]
     missing: list[str]
     white: Conditions | None
     dark: Conditions | None
+    unconfirmed: dict[ReferenceKind, OfferedReference] = Field(
+        description="Not used until they are confirmed."
+    )
+    can_go_back: bool = Field(
+        description="Whether POST /v1/camera/restore would bring back an earlier calibration."
+    )
 
 
 class CaseState(BaseModel):
     id: str
     name: str
     started: datetime
+    model: str | None
     waiting: bool = Field(
-        description="After a restart or a long idle spell: teaching is off until it is resumed."
+        description="The patient may have changed: there is no map until the case is resumed."
     )
+    waiting_because: str | None
+    will_wait: bool = Field(description="It is about to wait, unless it is resumed.")
 
 
 class State(BaseModel):
+    moment_ms: float = Field(description="On the service's steady clock, to tell the newer of two states.")
     live: bool = Field(description="Whether there is a fresh map.")
     reason: str | None = Field(description="Why there is none.")
+    reason_code: Reason | None
     stale_ms: float = Field(description="The age beyond which a map must not be shown.")
     source: SourceState | None
     has_fallback: bool
@@ -68,23 +89,25 @@ class State(BaseModel):
     last_snapshot: str | None
     registered: bool
     alarms: list[str]
+    damaged: list[str] = Field(description="Stored items that were found unreadable, and left out.")
 
 
 def current_state(station: Station) -> State:
-    live, case, lessons = station.live, station.case, station.lessons
-    result, source, recorder, frame = live.fresh(), live.source, live.recorder, live.last_frame
-    model, reason = live.config.calibrated_model.model, live.why_no_map(result)
-    recording, minutes, calibration = (
-        recorder.status() if recorder else None,
-        disk_minutes(station),
-        _calibration(station),
+    moment_ms, live, case = 1000 * time.monotonic(), station.live, station.case
+    source, frame, model = live.source, live.last_frame, live.config.calibrated_model.model
+    withheld, recorder = live.withheld(live.fresh()), case.recorder
+    recording, minutes = recorder and recorder.status(), disk_minutes(station)
+    calibration, absence = (
+        _calibration(case, frame),
+        case.presence.absence() if case.status == CaseStatus.OPEN else None,
     )
-    alarms = [
-        reason if source else None,
-        station.storage_problem,
-        station.navigation.alarm,
+    alarms = [withheld and source and withheld.message, case.storage_problem, case.navigation.alarm]
+    alarms += [
         station.compute.alarm,
+        *(station.data.damaged if case.status == CaseStatus.NONE else case.losses),
     ]
+    if absence:
+        alarms.append(f"{absence.cause}: confirm that this is still the same patient, or maps will stop")
     if recording and recording.problem:
         alarms.append(f"the recording is losing frames: {recording.problem}")
     if minutes < LOW_MINUTES and source:
@@ -93,8 +116,10 @@ def current_state(station: Station) -> State:
     if source and source.origin == Origin.LIVE and any(c.assumed or c.taken is None for c in references):
         alarms.append("the references do not state their exposure and gain; take new ones to be sure")
     return State(
-        live=reason is None,
-        reason=reason,
+        moment_ms=moment_ms,
+        live=withheld is None,
+        reason=withheld and withheld.message,
+        reason_code=withheld and withheld.reason,
         stale_ms=1000 * live.stale_s,
         source=SourceState(
             origin=source.origin, name=source.name, rate_hz=live.rate, settings=frame and frame.settings
@@ -112,29 +137,34 @@ def current_state(station: Station) -> State:
         ),
         device=station.compute.device,
         device_reason=station.compute.reason,
-        display=station.display,
+        display=case.basis.display,
         calibration=calibration,
         recording=recording,
         disk_minutes=minutes,
-        case=case
+        case=case.stored
         and CaseState(
-            id=case.record.id, name=case.record.name, started=case.record.started, waiting=lessons is None
+            **case.stored.record.model_dump(include={"id", "name", "started", "model"}),
+            waiting=case.status == CaseStatus.WAITING,
+            waiting_because=case.waiting_because,
+            will_wait=absence is not None,
         ),
-        points=lessons.points if lessons else [],
-        last_snapshot=station.last_snapshot,
-        registered=station.navigation.registered,
+        points=case.points,
+        last_snapshot=case.last_snapshot,
+        registered=case.navigation.registered,
+        damaged=station.data.damaged,
         alarms=[alarm for alarm in alarms if alarm],
     )
 
 
 def disk_minutes(station: Station) -> float:
+    """How many minutes of recording the disk has room for, at the present rate."""
     live = station.live
     recorder, frame, period = (
-        live.recorder,
+        station.case.recorder,
         live.last_frame,
         live.source.frame_period if live.source else None,
     )
-    rows, columns = station.rig.frame_shape
+    rows, columns = station.case.basis.rig.frame_shape
     frame_bytes = _COMPRESSION * (frame.pixels.nbytes if frame else 2 * rows * columns)
     if recorder and recorder.frames > 50:
         frame_bytes = recorder.status().bytes / recorder.frames
@@ -145,22 +175,33 @@ def disk_minutes(station: Station) -> float:
     return round(free / frame_bytes / max(live.rate, 1 / period if period else PAPER_FPS) / 60, 1)
 
 
-def _calibration(station: Station) -> CalibrationState:
-    frame, rig = station.live.last_frame, station.rig
+def _calibration(case: Case, frame: Frame | None) -> CalibrationState:
+    basis, rig = case.basis, case.basis.rig
     calibration = (frame and frame.calibration) or rig.calibration
     white, dark = (calibration.white, calibration.dark) if calibration else (rig.white, rig.dark)
-    status = "ready" if calibration else "missing"
-    if (
-        calibration
-        and frame
-        and any(r.conditions.camera.conflicts(frame.settings) for r in (calibration.white, calibration.dark))
+    if calibration is None:
+        status = "unconfirmed" if set(rig.missing) & set(basis.offers) else "missing"
+    elif frame and any(
+        one.conditions.camera.conflicts(frame.settings) for one in (calibration.white, calibration.dark)
     ):
         status = "mismatched"
-    elif calibration and station.live.pipeline.changed_light == calibration.white.id:
-        status = "light changed"
+    else:
+        status = (
+            "light changed" if case.light.changed and frame and frame.origin != Origin.REPLAY else "ready"
+        )
     return CalibrationState(
         status=status,
         missing=[] if calibration else rig.missing,
         white=white and white.conditions,
         dark=dark and dark.conditions,
+        unconfirmed={
+            kind: OfferedReference(
+                conditions=offer.reference.conditions,
+                doubt=offer.doubt,
+                case=offer.case and offer.case.name,
+                case_started=offer.case and offer.case.started,
+            )
+            for kind, offer in basis.offers.items()
+        },
+        can_go_back=status == "mismatched" or basis.previous_rig is not None,
     )

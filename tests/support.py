@@ -143,6 +143,13 @@ class Server(httpx.Client):
         eventually(lambda: self.get("/readyz").is_success, 60)
         return self
 
+    def withholds(self, code):
+        """Wait until there is no map for this reason, and check that REST says the same."""
+        eventually(lambda: self.state["reason_code"] == code)
+        response = self.get("/v1/live/map")
+        assert (response.status_code, response.json()["code"]) == (503, code)
+        return self
+
     def labels(self):
         response = self.get("/v1/live/map", headers={"Accept": "application/x-npy"})
         assert response.is_success, response.text

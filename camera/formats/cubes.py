@@ -128,7 +128,7 @@ def read_envi(path: Path) -> StoredCube:
 def write_cube(path: Path, cube: Cube, *, mat73: bool = False, durable: bool = False) -> None:
     """Write in the format that the suffix names. `.hdr` is ENVI, with its data in `<stem>.raw`.
 
-    `durable` makes a `.npy` survive a power cut.
+    `durable` makes it survive a power cut.
     """
     values = np.ascontiguousarray(cube.spectra)
     wavelengths = [] if cube.wavelengths is None else cube.wavelengths.tolist()
@@ -138,7 +138,7 @@ def write_cube(path: Path, cube: Cube, *, mat73: bool = False, durable: bool = F
             write_json(path.with_suffix(".json"), fields, durable=durable)
             write_whole(path, npy_bytes(values), durable=durable)
         case ".tif" | ".tiff":
-            with replacing(path) as scratch:
+            with replacing(path, durable=durable) as scratch:
                 tifffile.imwrite(
                     scratch, values, photometric="minisblack", planarconfig="contig", metadata=fields
                 )
@@ -146,10 +146,10 @@ def write_cube(path: Path, cube: Cube, *, mat73: bool = False, durable: bool = F
             variables = {"cube": values} | (
                 {"wavelengths_nm": np.array([wavelengths])} if wavelengths else {}
             )
-            with replacing(path) as scratch:
+            with replacing(path, durable=durable) as scratch:
                 (_write_mat73 if mat73 else _write_mat5)(scratch, variables)
         case ".hdr":
-            _write_envi(path, values, wavelengths)
+            _write_envi(path, values, wavelengths, durable)
         case _:
             raise InputError(f"{path}: unknown cube format; expected one of {', '.join(WRITTEN_SUFFIXES)}")
 
@@ -171,12 +171,12 @@ def _write_mat73(path: Path, variables: dict[str, np.ndarray]) -> None:
         file.write(b"MATLAB 7.3 MAT-file".ljust(116) + bytes(8) + b"\x00\x02IM")
 
 
-def _write_envi(path: Path, values: np.ndarray, wavelengths: list[float]) -> None:
+def _write_envi(path: Path, values: np.ndarray, wavelengths: list[float], durable: bool) -> None:
     from spectral.io import envi
 
     header = dict(zip(("lines", "samples", "bands"), values.shape, strict=True))
     header |= {"header offset": 0, "data type": 4, "interleave": "bip", "byte order": 0}
     listed = {"wavelength units": "nm", "wavelength": wavelengths} if wavelengths else {}
-    write_whole(path.with_suffix(".raw"), values.astype("<f4").tobytes(), durable=False)
-    with replacing(path) as scratch:
+    write_whole(path.with_suffix(".raw"), values.astype("<f4").tobytes(), durable=durable)
+    with replacing(path, durable=durable) as scratch:
         envi.write_envi_header(str(scratch), header | listed)

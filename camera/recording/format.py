@@ -59,6 +59,7 @@ class FrameHeader(ArrayHeader):
     origin: Origin
     settings: CameraSettings
     calibration: CalibrationNames | None
+    case: str | None = None  # The case in which it was first taken, through any number of replays.
 
 
 class MapHeader(ArrayHeader):

@@ -16,9 +16,10 @@ from mcap.writer import Writer
 from pydantic import BaseModel
 
 from ...core.errors import InputError
+from ...core.files import make_folder, sync
 from ...core.layers import LABELS, Layers
 from ..calibration.calibration import Calibration
-from ..frame import Frame
+from ..frame import Frame, Origin
 from .format import (
     ARRAY_ENCODING,
     EVENTS,
@@ -84,12 +85,14 @@ class Recorder:
     """Its methods return at once and may be called from any thread."""
 
     def __init__(self, path: Path) -> None:
-        path.parent.mkdir(parents=True, exist_ok=True)
+        make_folder(path.parent)
         try:
             self._file = _WholeRecords(path)
         except FileExistsError:
             raise InputError(f"{path}: exists already; a recording is never overwritten") from None
+        sync(path.parent)
         self.path = path
+        self.case: str | None = None  # The case whose patient the frames show from now on.
         self.frames = self.lost_frames = 0
         self._started, self._started_ns = time.monotonic(), time.time_ns()
         self._problem: tuple[float, str] | None = None
@@ -225,6 +228,7 @@ class Recorder:
             origin=frame.origin,
             settings=frame.settings,
             calibration=names,
+            case=frame.case if frame.origin == Origin.REPLAY else self.case,
         )
         self._write(FRAMES, frame.arrived, encode_array(header, frame.pixels), frame.number)
         self.frames += 1

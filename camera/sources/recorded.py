@@ -49,7 +49,14 @@ class RecordedSource(Source):
         except InputError as error:
             raise SourceFault(str(error)) from error
         return Frame(
-            pixels, number, time.monotonic(), header.captured_ns, self.origin, header.settings, calibration
+            pixels,
+            number,
+            time.monotonic(),
+            header.captured_ns,
+            self.origin,
+            header.settings,
+            calibration,
+            header.case,
         )
 
     def close(self) -> None:

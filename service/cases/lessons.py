@@ -1,7 +1,7 @@
 """The points taught in one case. Each keeps the cube that the surgeon saw, on disk, for undo and for a restart."""
 
-import shutil
-from collections.abc import Sequence
+import itertools
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
@@ -14,7 +14,7 @@ from ...camera.formats.cubes import StoredCube, write_cube
 from ...camera.formats.images import read_image
 from ...camera.frame import Origin
 from ...core.errors import InputError
-from ...core.files import read_versioned, write_whole
+from ...core.files import content_id, read_versioned, write_whole
 from ...models.maps.mapping import CalibratedModel
 from ...models.model import Model
 from ...models.rules import TeachingPoint
@@ -24,11 +24,13 @@ from ..faults import ConflictError
 
 FORMAT_VERSION = 1
 _POINTS_FILE = "points.json"
+_LOST = "lost its stored picture, and is not used: teach it again"
 
 
 class _Entry(BaseModel):
     point: TeachingPoint
     cube: str
+    cube_id: str | None = None  # To notice damage. The first release stored none.
 
 
 class _Saved(BaseModel):
@@ -48,22 +50,32 @@ class Lessons:
     model: Model | None = None
 
     @classmethod
-    def open(cls, case_folder: Path, base: Model) -> Self:
-        """Teach `base` whatever the case holds."""
+    def open(cls, case_folder: Path, base: Model, lose: Callable[[InputError], None]) -> Self:
+        """Teach `base` whatever the case holds. `lose` is told of each damaged file, whose points are set aside."""
         folder, saved = case_folder / "teaching", _Saved()
         if (path := folder / _POINTS_FILE).exists():
-            saved = read_versioned(path, _Saved, FORMAT_VERSION, "teaching file")
-        empty = cls(folder, base, saved)
-        lessons = [
-            lesson
-            for entry in saved.entries
-            for lesson in lessons_from(base, empty._cube(entry), [entry.point])
-        ]
+            try:
+                saved = read_versioned(path, _Saved, FORMAT_VERSION, "teaching file")
+            except InputError as error:
+                lose(error)
+        empty, lessons = cls(folder, base, saved), []
+        for _, group in itertools.groupby(saved.entries, lambda entry: entry.cube):
+            entries = list(group)
+            try:
+                cube = empty._cube(entries[0])
+            except InputError as error:
+                lose(error)
+                nothing = np.empty((0, base.card.bands))
+                lessons += [
+                    Lesson(entry.point.model_copy(update={"warning": _LOST}), nothing) for entry in entries
+                ]
+            else:
+                lessons += lessons_from(base, cube, [entry.point for entry in entries])
         return empty._taught(saved, lessons)
 
     @property
     def points(self) -> list[TeachingPoint]:
-        return self.model.card.provenance.points if self.model else []
+        return self.model.card.provenance.points if self.model else [lesson.point for lesson in self.lessons]
 
     def adding(self, points: Sequence[TeachingPoint], cube: Cube, origin: Origin) -> Self:
         if self.saved.entries and origin != self.saved.origin:
@@ -76,10 +88,13 @@ class Lessons:
                 raise InputError(
                     f"the point ({lesson.point.row}, {lesson.point.column}) {lesson.point.warning}"
                 )
-        name = f"{new_name()}.npy"
+        name, identity = f"{new_name()}.npy", content_id(cube.data.data)
         saved = _Saved(
             origin=origin,
-            entries=[*self.saved.entries, *(_Entry(point=lesson.point, cube=name) for lesson in lessons)],
+            entries=[
+                *self.saved.entries,
+                *(_Entry(point=lesson.point, cube=name, cube_id=identity) for lesson in lessons),
+            ],
         )
         result = self._taught(saved, [*self.lessons, *lessons], cube)
         write_cube(self.folder / name, cube, durable=True)
@@ -93,20 +108,25 @@ class Lessons:
         )._stored()
 
     def cleared(self) -> Self:
-        (self.folder / _POINTS_FILE).unlink(missing_ok=True)
-        shutil.rmtree(self.folder, ignore_errors=True)
-        return self._taught(_Saved(), ())
+        cleared = self._taught(_Saved(), ())._stored()
+        for path in self.folder.iterdir():
+            if path.name != _POINTS_FILE:
+                path.unlink()
+        return cleared
 
     def _cube(self, entry: _Entry) -> Cube:
-        stored = read_image(self.folder / Path(entry.cube).name)
+        stored = read_image(path := self.folder / Path(entry.cube).name)
         if not isinstance(stored, StoredCube):
-            raise InputError(f"{entry.cube}: is not a cube")
+            raise InputError(f"{path}: is not a cube")
         # Not normalised again, so that an undo gives back the very same model.
         data = np.array(stored.values.transpose(0, 2, 1), np.float32, order="C")
+        if entry.cube_id not in (None, content_id(data.data)):
+            raise InputError(f"{path}: the taught cube is damaged")
         return CalibratedModel(self.base).cube_of(Cube(data, np.ones_like(data[:, 0]), stored.wavelengths))
 
     def _taught(self, saved: _Saved, lessons: Sequence[Lesson], cube: Cube | None = None) -> Self:
-        model = teach(self.base, cube or self._cube(saved.entries[-1]), lessons) if lessons else None
+        used = [entry for entry, lesson in zip(saved.entries, lessons, strict=True) if len(lesson.spectra)]
+        model = teach(self.base, cube or self._cube(used[-1]), lessons) if used else None
         return replace(self, saved=saved, lessons=tuple(lessons), model=model)
 
     def _stored(self) -> Self:

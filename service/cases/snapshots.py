@@ -1,6 +1,7 @@
 """A snapshot is a folder with one frame, its picture and its map."""
 
 import shutil
+from collections.abc import Iterator
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import NamedTuple
@@ -11,11 +12,11 @@ from pydantic import BaseModel
 from ...camera.formats.arrays import npy_bytes, read_npy, read_png, tiff_bytes
 from ...camera.frame import Origin
 from ...camera.picture import colour_picture
-from ...core.errors import reading
-from ...core.files import read_versioned, write_whole
+from ...core.errors import InputError, reading
+from ...core.files import read_versioned, sync, write_whole
 from ...models.maps.colours import png_bytes, stamped
 from ...models.maps.summary import MapSummary
-from ..data_folder import new_name
+from ..data_folder import DataFolder, new_name
 from ..live.results import MappedFrame
 
 FORMAT_VERSION = 1
@@ -63,6 +64,7 @@ def save_snapshot(parent: Path, mapped: MappedFrame, case: str | None) -> Snapsh
         for name, content in files.items():
             write_whole(scratch / name, content)
         scratch.rename(scratch.with_name(record.name))
+        sync(scratch.parent)
     finally:
         shutil.rmtree(scratch, ignore_errors=True)
     return record
@@ -70,6 +72,15 @@ def save_snapshot(parent: Path, mapped: MappedFrame, case: str | None) -> Snapsh
 
 def read_record(folder: Path) -> SnapshotRecord:
     return read_versioned(folder / SNAPSHOT_FILE, SnapshotRecord, FORMAT_VERSION, "snapshot")
+
+
+def list_records(data: DataFolder) -> Iterator[SnapshotRecord]:
+    """The newest first. A damaged one is reported to `data`, and left out."""
+    for folder in data.all("snapshots"):
+        try:
+            yield read_record(folder)
+        except InputError as error:
+            data.report_damage(error)
 
 
 def read_snapshot(folder: Path) -> Snapshot:

@@ -1,7 +1,7 @@
 // The buttons that are always at hand.
 
 import { call, fetchPacket } from "./api.js";
-import { ask, attempt, byId, field, onClick, press, toast } from "./dom.js";
+import { attempt, byId, confirmed, field, onClick, press, toast } from "./dom.js";
 import { store, update, watch } from "./store.js";
 
 const frozen = () => (store.still?.kind === "FROZEN" ? store.still : null);
@@ -37,7 +37,7 @@ onClick(byId("snapshot"), async () => {
 
 onClick(byId("record"), async () => {
   if (!store.state?.recording) await call("POST", "recording");
-  else if ((await ask("Stop recording?", "Stop")) !== null) await call("DELETE", "recording");
+  else if (await confirmed("Stop recording?", "Stop")) await call("DELETE", "recording");
 });
 
 onClick(byId("full-screen"), () =>

@@ -1,4 +1,5 @@
 import { ask } from "./dom.js";
+import { ifNewer, store, update } from "./store.js";
 
 const given = new URLSearchParams(location.hash.slice(1)).get("token");
 if (given) {
@@ -8,6 +9,15 @@ if (given) {
 
 export const token = () => sessionStorage.getItem("token");
 
+/** The server's own explanation, with its code for the cause. */
+export class Refusal extends Error {
+  /** @param {{detail: string, code?: string}} problem */
+  constructor({ detail, code }) {
+    super(detail);
+    this.code = code;
+  }
+}
+
 /**
  * Throws the server's own explanation if it refuses.
  * @param {string} method
@@ -16,6 +26,7 @@ export const token = () => sessionStorage.getItem("token");
  */
 export async function request(method, path, body) {
   const headers = new Headers({ "Content-Type": "application/json" });
+  if (method !== "GET") headers.set("X-Cortimap-Case", store.caseId);
   if (token()) headers.set("Authorization", `Bearer ${token()}`);
   const options = { method, headers, body: JSON.stringify(body), signal: AbortSignal.timeout(60_000) };
   const response = await fetch(`v1/${path}`, options).catch(() => {
@@ -25,12 +36,15 @@ export async function request(method, path, body) {
     const typed = await ask("Enter the watch or control token", "Connect", true);
     if (typed) sessionStorage.setItem("token", typed.replace(/[^\w-]/g, ""));
   }
-  if (!response.ok) throw new Error((await response.json()).detail);
+  if (!response.ok) throw new Refusal(await response.json());
   return response;
 }
 
 /** @param {string} method @param {string} path @param {unknown} [body] */
 export const call = async (method, path, body) => (await request(method, path, body)).json();
+
+/** A call that answers with the state, which the page takes up at once. @type {typeof call} */
+export const changeState = async (method, path, body) => update(ifNewer(await call(method, path, body)));
 
 /** @param {string} path */
 export const fetchPacket = async (path) => decode(await (await request("GET", path)).arrayBuffer());

@@ -1,14 +1,10 @@
-import { call, request } from "./api.js";
+import { call, changeState, Refusal } from "./api.js";
 import { drawHistogram } from "./charts.js";
-import { byId, clock, field, onClick, percent, toast, write } from "./dom.js";
+import { byId, clock, confirmed, dayAndClock, field, onClick, percent, sentence, toast, write } from "./dom.js";
 import { store, update, watch } from "./store.js";
 
 const POLL_MS = 400;
-const EXPOSURE_ATTEMPTS = 6;
 const HOW = { dark: "Cover the lens.", white: "Hold the white target where the brain will be, under the same light." };
-const simulated = () => store.state?.source?.origin === "SIMULATED";
-/** @param {number} milliseconds */
-const pause = (milliseconds) => new Promise((resolve) => setTimeout(resolve, milliseconds));
 
 async function poll() {
   const exposure =
@@ -25,45 +21,74 @@ async function poll() {
 poll();
 
 onClick(byId("set-exposure"), async () => {
-  if (simulated()) await request("PUT", "simulator", { view: "white" });
-  try {
-    for (let attempt = 0; attempt < EXPOSURE_ATTEMPTS; attempt++) {
-      await pause(store.state?.stale_ms ?? 0);
-      const advice = await call("GET", "camera/exposure");
-      const settings = await call("PATCH", "camera", { exposure_us: advice.suggested_exposure_us });
-      if (advice.suggestion_is_final)
-        return toast(`exposure set to ${(settings.exposure_us / 1000).toFixed(1)} ms; now take the dark`);
-    }
-    throw new Error("no exposure suits this view; check the light and the target");
-  } finally {
-    if (simulated()) await request("PUT", "simulator", { view: "scene" });
-  }
+  const question = "A new exposure stops the map until you take a new dark and white. Is the white target in view?";
+  if (store.state?.calibration.status === "ready" && !(await confirmed(question, "Change exposure"))) return;
+  toast("finding the exposure; hold still");
+  const settings = await call("POST", "camera/exposure");
+  toast(`exposure set to ${(settings.exposure_us / 1000).toFixed(1)} ms; now take the dark`);
 });
 
-for (const kind of /** @type {const} */ (["dark", "white"])) {
-  onClick(byId(`take-${kind}`), async () => {
-    toast(`taking the ${kind}; hold still`);
-    /** @param {string} id */
-    const number = (id) => (field(id).value ? field(id).valueAsNumber : null);
+onClick(byId("go-back"), async () => {
+  await changeState("POST", "camera/restore");
+  toast("back at the earlier exposure and references");
+});
+
+watch(
+  () => [store.state?.calibration.can_go_back],
+  () => {
+    byId("go-back").hidden = !store.state?.calibration.can_go_back;
+  },
+);
+
+/** @param {"dark" | "white"} kind */
+async function take(kind) {
+  /** @param {string} id */
+  const number = (id) => (field(id).value ? field(id).valueAsNumber : null);
+  toast(`taking the ${kind}; hold still`);
+  try {
     await call(
       "POST",
       `references/${kind}`,
       kind === "white" ? { distance_cm: number("distance"), angle_deg: number("angle") } : {},
     );
-    toast(`${kind} saved`);
-    const { calibration } = await call("GET", "state");
-    if (kind === "white" && calibration.status === "ready" && store.tab === "calibrate") update({ tab: "model" });
+  } catch (error) {
+    if (!(error instanceof Refusal && error.code === "reference-doubted")) throw error;
+    if (!(await confirmed(`${sentence(error.message)}. Use it anyway?`, "Use it"))) return;
+    await call("POST", `references/${kind}/confirm`);
+  }
+  await saved(kind);
+}
+
+/** @param {"dark" | "white"} kind */
+async function saved(kind) {
+  toast(`${kind} saved`);
+  const { calibration } = await call("GET", "state");
+  if (kind === "white" && calibration.status === "ready" && store.tab === "calibrate") update({ tab: "model" });
+}
+
+/** @param {OfferedReference} offer */
+function origin({ conditions, doubt, case: name, case_started: started }) {
+  const taken = conditions.taken ? `Taken ${dayAndClock(conditions.taken)}` : "Loaded from a file";
+  return `${taken}${started ? `, used in ${name || "the case"} of ${dayAndClock(started)}` : ""}. ${sentence(doubt)}.`;
+}
+
+for (const kind of /** @type {const} */ (["dark", "white"])) {
+  onClick(byId(`take-${kind}`), () => take(kind));
+  onClick(byId(`confirm-${kind}`), async () => {
+    await call("POST", `references/${kind}/confirm`);
+    await saved(kind);
   });
+
   watch(
-    () => [store.state?.calibration[kind]?.taken, store.state?.calibration.status],
+    () => [JSON.stringify(store.state?.calibration)],
     () => {
-      const { status, [kind]: conditions } = store.state?.calibration ?? {};
+      const { status, unconfirmed, [kind]: conditions } = store.state?.calibration ?? {};
+      const offer = unconfirmed?.[kind];
       const needed = !conditions || status === "mismatched" || (kind === "white" && status === "light changed");
       byId(`take-${kind}`).dataset.needed = String(needed);
-      write(
-        byId(`${kind}-note`),
-        `${HOW[kind]} ${needed ? "" : conditions?.taken ? `Taken at ${clock(conditions.taken)}.` : "One is loaded."}`,
-      );
+      byId(`confirm-${kind}`).hidden = !offer;
+      const taken = needed ? "" : conditions?.taken ? `Taken at ${clock(conditions.taken)}.` : "One is loaded.";
+      write(byId(`${kind}-note`), offer ? origin(offer) : `${HOW[kind]} ${taken}`, offer ? "warning" : "");
     },
   );
 }

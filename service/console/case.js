@@ -1,5 +1,18 @@
-import { call, request } from "./api.js";
-import { ask, attempt, byId, clock, field, make, onClick, press, write } from "./dom.js";
+import { call, changeState, Refusal, request } from "./api.js";
+import {
+  attempt,
+  byId,
+  clock,
+  confirmed,
+  dayAndClock,
+  field,
+  make,
+  onClick,
+  press,
+  sentence,
+  withdrawQuestion,
+  write,
+} from "./dom.js";
 import { store, update, watch } from "./store.js";
 
 const SHOWN_SNAPSHOTS = 8;
@@ -7,43 +20,69 @@ const SHOWN_SNAPSHOTS = 8;
 byId("case-start").addEventListener("submit", (event) => {
   event.preventDefault();
   attempt(async () => {
-    await call("POST", "case", { name: field("new-case").value });
+    await changeState("POST", "case", { name: field("new-case").value });
     field("new-case").value = "";
     update({ tab: store.state?.source?.origin === "REPLAY" ? "model" : "calibrate" });
   });
 });
 
-onClick(byId("resume"), () => call("POST", "case/resume"));
-for (const id of ["end", "end-waiting"]) {
-  onClick(byId(id), async () => {
-    if ((await ask("End this case? Its teaching is dropped.", "End case")) !== null) await call("DELETE", "case");
-  });
+export async function resume() {
+  try {
+    await changeState("POST", "case/resume");
+  } catch (error) {
+    if (!(error instanceof Refusal && error.code === "model-gone")) throw error;
+    const model = store.state?.model.name;
+    const question = `This case used ${store.state?.case?.model}, which is gone. Resume it with ${model}? Others are under Model.`;
+    if (await confirmed(question, `Resume with ${model}`)) await changeState("POST", "case/resume", { model });
+  }
 }
 
-onClick(byId("use-source"), () => call("PUT", "source", { use: "source" }));
-onClick(byId("use-fallback"), async () => {
-  if ((await ask("Show recorded files instead of the patient?", "Replay")) !== null)
-    await call("PUT", "source", { use: "fallback" });
+onClick(byId("end"), async () => {
+  if (await confirmed("End this case? Its teaching is dropped.", "End case")) await changeState("DELETE", "case");
 });
 
-/** The last case that the server reported. Silence does not end it. @type {string | undefined} */
-let known;
+onClick(byId("use-source"), () => changeState("PUT", "source", { use: "source" }));
+onClick(byId("use-fallback"), async () => {
+  if (await confirmed("Show recorded files instead of the patient?", "Replay"))
+    await changeState("PUT", "source", { use: "fallback" });
+});
 
 watch(
-  () => [!store.state, store.state?.case?.id, store.state?.case?.waiting, store.state?.source?.origin],
+  () => [
+    !store.state,
+    store.caseId,
+    store.state?.case?.waiting,
+    store.state?.source?.origin,
+    store.state?.damaged.join(),
+  ],
   () => {
     const { state } = store;
     const current = state?.case;
-    byId("case-start").hidden = !state || Boolean(current);
-    byId("case-waiting").hidden = !current?.waiting;
-    byId("case-open").hidden = byId("snapshots").hidden = !current || current.waiting;
+    byId("case-start").hidden = store.caseId !== "none";
+    byId("case-open").hidden = !current;
+    byId("snapshots").hidden = !current || current.waiting;
     byId("fallback").hidden = !state?.has_fallback;
+    byId("damage").hidden = !state?.damaged.length;
+    byId("damaged").replaceChildren(...(state?.damaged ?? []).map((item) => make("p", "", item)));
     press(byId("use-fallback"), state?.source?.origin === "REPLAY");
-    if (!state) return;
-    if (current) write(byId("case-since"), `Open since ${clock(current.started)}`);
-    const ended = known !== undefined && known !== current?.id;
-    known = current?.id;
-    if (ended || current?.waiting) update({ still: null, cursor: null, corners: [], tab: "case" });
+    if (!current) return;
+    write(byId("case-since"), `${current.waiting ? "Waiting. Started" : "Open since"} ${dayAndClock(current.started)}`);
+    write(
+      byId("case-note"),
+      current.waiting
+        ? `${sentence(current.waiting_because ?? "")}. If this is another patient, end the case.`
+        : "Ending drops the teaching and clears all screens. Files stay.",
+    );
+  },
+);
+
+// What belonged to the last patient goes. The tab, and a recording under review, are the user's own choice.
+watch(
+  () => [store.caseId, Boolean(store.state?.case?.waiting)],
+  () => {
+    if (!store.state) return;
+    withdrawQuestion();
+    if (store.still?.kind !== "REVIEW") update({ still: null, cursor: null, corners: [] });
   },
 );
 

@@ -50,6 +50,10 @@ export const percent = (share) => (share > 0 && share < 0.005 ? "<1%" : `${Math.
 export const clock = (time) =>
   new Date(time).toLocaleTimeString([], { hour: "2-digit", minute: "2-digit", hour12: false });
 
+/** @param {string} time */
+export const dayAndClock = (time) =>
+  `${new Date(time).toLocaleDateString([], { day: "numeric", month: "short", year: "numeric" })}, ${clock(time)}`;
+
 let toastTimer = 0;
 
 /** @param {string} text */
@@ -78,6 +82,12 @@ export function ask(question, yes, secret = false) {
     dialog.addEventListener("close", () => resolve(dialog.returnValue ? field("answer").value : null), { once: true });
   });
 }
+
+/** @param {string} question @param {string} yes */
+export const confirmed = async (question, yes) => (await ask(question, yes)) !== null;
+
+/** Answer the open question with no. */
+export const withdrawQuestion = () => /** @type {HTMLDialogElement} */ (byId("question")).close("");
 
 /**
  * Runs an action, and shows why if it fails.

@@ -20,6 +20,7 @@ let outlining = false;
 /** @param {string} recording @param {number} frame */
 export async function startLabelling(recording, frame) {
   await call("POST", "labelling", { recording, frame });
+  field("patient-id").value = "";
   await reload();
   picker.offer(saved?.legend.filter(({ name }) => name !== "blood") ?? []);
 }
@@ -93,7 +94,7 @@ onClick(byId("undo-region"), async () => {
 onClick(byId("save-labels"), async () => {
   const name = field("labelled-by").value.trim();
   if (!name) throw new Error("say who labelled this frame");
-  await call("POST", "labelling/save", { labelled_by: name });
+  await call("POST", "labelling/save", { labelled_by: name, patient: field("patient-id").value.trim() || null });
   toast("labels saved in the case’s folder");
 });
 

@@ -6,6 +6,7 @@ import "./case.js";
 import "./inspect.js";
 import "./keys.js";
 import "./models.js";
+import "./prompt.js";
 import "./review.js";
 import "./stage.js";
 import "./status.js";

@@ -1,5 +1,5 @@
-import { call } from "./api.js";
-import { attempt, byId, make, onClick, percent, press } from "./dom.js";
+import { call, changeState } from "./api.js";
+import { attempt, byId, confirmed, make, onClick, percent, press } from "./dom.js";
 import { store, update, watch } from "./store.js";
 
 /** @param {ModelFacts} model */
@@ -21,6 +21,30 @@ function evidence({ accuracy, shows_healthy, provenance }) {
   ];
 }
 
+/** @param {ModelFacts} model */
+async function choose({ name, taught }) {
+  const current = store.state?.case;
+  if (taught && !current) throw new Error(`${name} was taught on one patient; start that patient’s case first`);
+  if (
+    taught &&
+    !(await confirmed(
+      `${name} was taught on one patient, and is wrong on any other. Is this that patient?`,
+      "Same patient",
+    ))
+  )
+    return;
+  if (!current?.waiting) await call("PUT", "model", { name });
+  else if (
+    await confirmed(
+      `The waiting case uses ${current.model}. If this is the same patient, resume it with ${name}?`,
+      `Resume with ${name}`,
+    )
+  )
+    await changeState("POST", "case/resume", { model: name });
+  else return;
+  if (current && !taught) update({ tab: "teach" });
+}
+
 async function showModels() {
   /** @type {ModelFacts[]} */
   const models = await call("GET", "models");
@@ -32,10 +56,7 @@ async function showModels() {
       ...evidence(model).map((line) => make("span", "", line)),
     );
     press(card, model.name === store.state?.model.name);
-    onClick(card, async () => {
-      await call("PUT", "model", { name: model.name });
-      if (store.state?.case) update({ tab: "teach" });
-    });
+    onClick(card, () => choose(model));
     return card;
   });
   byId("model-list").replaceChildren(...cards);

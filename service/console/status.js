@@ -34,7 +34,7 @@ function showHeader() {
   const ready = calibration.status === "ready";
   write(
     byId("calibration"),
-    sentence(calibration.missing.length ? `needs ${calibration.missing.join(", ")}` : calibration.status),
+    sentence(calibration.status === "missing" ? `needs ${calibration.missing.join(", ")}` : calibration.status),
     ready ? "" : "warning",
   );
   const recorded = recording ? (recording.lost_frames ? `● ${recording.lost_frames} lost` : "● On") : "Off";

@@ -5,6 +5,8 @@ import { sentence } from "./dom.js";
 export const store = {
   /** Null while the server is silent. @type {State | null} */
   state: null,
+  /** The case that the server last reported, which every control call names. Silence does not end it. */
+  caseId: "none",
   /** The newest frame, only while it is fresh. @type {Packet | null} */
   live: null,
   reason: "connecting",
@@ -29,6 +31,13 @@ export const store = {
 
 /** @type {(() => void)[]} */
 const watchers = [];
+
+/**
+ * The changes for a state from the server. Replies and the stream overtake each other, so an older one is dropped.
+ * @param {State} state
+ */
+export const ifNewer = (state) =>
+  store.state && store.state.moment_ms > state.moment_ms ? {} : { state, caseId: state.case?.id ?? "none" };
 
 /** @param {Partial<typeof store>} changes */
 export function update(changes) {

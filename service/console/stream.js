@@ -1,7 +1,7 @@
 // The connection, and the page's own guard against a stale map. The guard trusts no one else's clock.
 
 import { decode, request, token } from "./api.js";
-import { store, update } from "./store.js";
+import { ifNewer, store, update } from "./store.js";
 
 const RETRY_MS = 500;
 const SILENT_MS = 700;
@@ -54,17 +54,21 @@ function askForNext() {
 /** @param {Packet} packet */
 function receive(packet) {
   const { state, reason } = packet;
-  const asker = socket;
+  const [asker, news] = [socket, ifNewer(state)];
   sinceHeard = stopwatch();
   if (packet.frame === undefined) {
-    update(reason && !(store.live && store.live.reason === reason) ? { state, live: null, reason } : { state });
+    update(reason && !(store.live && store.live.reason === reason) ? { ...news, live: null, reason } : news);
   } else {
     // All of the round trip that the server did not spend waiting may have been on the way here.
     const onArrival = packet.age_ms + Math.max(sinceAsked() - packet.waited_ms, 0);
     const sinceArrival = stopwatch();
     frameAge = () => onArrival + sinceArrival();
     const fresh = onArrival < state.stale_ms && !document.hidden;
-    update({ state, live: fresh ? packet : null, reason: fresh ? (reason ?? "") : "maps arrive too late to be shown" });
+    update({
+      ...news,
+      live: fresh ? packet : null,
+      reason: fresh ? (reason ?? "") : "maps arrive too late to be shown",
+    });
     clearTimeout(staleTimer);
     staleTimer = setTimeout(guard, state.stale_ms - onArrival + 1);
   }

@@ -1,5 +1,5 @@
 import { call } from "./api.js";
-import { ask, attempt, byId, field, onClick, write } from "./dom.js";
+import { attempt, byId, confirmed, field, onClick, write } from "./dom.js";
 import { store, watch } from "./store.js";
 import { TissuePicker } from "./tissues.js";
 import { tapListeners } from "./viewport.js";
@@ -16,7 +16,7 @@ tapListeners.push((place, { frame }) => {
 
 onClick(byId("undo"), () => call("DELETE", "teaching/points/last"));
 onClick(byId("clear"), async () => {
-  if ((await ask("Clear all taught points?", "Clear")) !== null) await call("DELETE", "teaching/points");
+  if (await confirmed("Clear all taught points?", "Clear")) await call("DELETE", "teaching/points");
 });
 
 /** @param {TaughtPoint[]} points */

@@ -23,17 +23,41 @@ interface Conditions {
   taken: string | null;
 }
 
+interface OfferedReference {
+  conditions: Conditions;
+  doubt: string;
+  case: string | null;
+  case_started: string | null;
+}
+
 interface State {
+  moment_ms: number;
+  damaged: string[];
   stale_ms: number;
   source: { origin: string; name: string; rate_hz: number } | null;
   has_fallback: boolean;
   model: { id: string; name: string; taught: boolean; simulated: boolean; shows_healthy: boolean };
   display: { plain: boolean; merge_blood: boolean };
-  calibration: { status: string; missing: string[]; white: Conditions | null; dark: Conditions | null };
+  calibration: {
+    status: string;
+    missing: string[];
+    white: Conditions | null;
+    dark: Conditions | null;
+    unconfirmed: Record<string, OfferedReference | undefined>;
+    can_go_back: boolean;
+  };
   recording: { lost_frames: number; problem: string | null } | null;
   last_snapshot: string | null;
   disk_minutes: number;
-  case: { id: string; name: string; started: string; waiting: boolean } | null;
+  case: {
+    id: string;
+    name: string;
+    started: string;
+    model: string | null;
+    waiting: boolean;
+    waiting_because: string | null;
+    will_wait: boolean;
+  } | null;
   points: TaughtPoint[];
   alarms: string[];
 }
@@ -41,6 +65,7 @@ interface State {
 interface ModelFacts {
   name: string;
   kind: string;
+  taught: boolean;
   classes: Record<string, string>;
   legend: LegendEntry[];
   wavelengths_nm: number[] | null;

@@ -3,28 +3,33 @@
 import asyncio
 import time
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from dataclasses import replace
-from typing import Annotated, TypeVar
+from typing import Annotated, Any, TypeVar
 
 import numpy as np
-from fastapi import Path
+from fastapi import Path, Request
 from starlette.requests import HTTPConnection
 
 from ...camera.cube import Cube
 from ...models.maps.mapping import CalibratedModel, Display, TissueMap, map_image
+from ..cases.case import Case
 from ..cases.review import Review
 from ..data_folder import SAFE_NAME
 from ..faults import ConflictError
+from ..live.guards import Withheld
 from ..live.results import FrameResult, MappedFrame
 from ..live.wakeup import Wakeup
 from ..state import State, current_state
-from ..station import Station
+from ..station import Action, Station
 from .uploads import Uploads
 
 T = TypeVar("T")
 
 _QUICK_S = 0.1  # Longer work would hold up the stream.
 _STATE_S = 0.05
+CASE_HEADER, NO_CASE = "X-Cortimap-Case", "none"
+_CASE = "cortimap.case"
 
 Name = Annotated[str, Path(pattern=SAFE_NAME)]
 
@@ -38,9 +43,9 @@ class Context:
         self._state: tuple[float, tuple[object, ...], State] | None = None
         station.live.listeners.append(self.wakeup.fire)
 
-    def recent_state(self, reason: str | None) -> State:
+    def recent_state(self, withheld: Withheld | None) -> State:
         """Shared among the stream's messages for a moment, unless something was changed."""
-        now, marks = time.monotonic(), (self.live.config, self.live.source, self.station.case, reason)
+        now, marks = time.monotonic(), (self.live.config, self.live.source, self.station.case, withheld)
         if self._state is None or now - self._state[0] > _STATE_S or self._state[1] != marks:
             self._state = now, marks, current_state(self.station)
         return self._state[2]
@@ -78,8 +83,10 @@ class Context:
         if frame is None:
             return self.live.mapped()
         result, config = self.live.seen(frame), self.live.config
-        if result.reason:
-            raise ConflictError(f"frame {frame} had no map: {result.reason}")
+        if result.withheld:
+            raise ConflictError(
+                f"frame {frame} had no map: {result.withheld.message}", result.withheld.reason
+            )
         calibrated_model = CalibratedModel(config.calibrated_model.model, result.calibrated_model.calibration)
         return await self.remapped(replace(result, calibrated_model=calibrated_model, display=config.display))
 
@@ -89,5 +96,19 @@ class Context:
 
 
 def context_of(connection: HTTPConnection) -> Context:
-    """Called directly, because FastAPI's dependencies would cost a point query a third of its time."""
     return connection.app.state.context
+
+
+def case_of(request: Request) -> Case:
+    """The case that was in force when the request first asked. Refuses a request that names another."""
+    if _CASE not in request.scope:
+        case = context_of(request).station.case
+        if request.headers.get(CASE_HEADER, case.id or NO_CASE) != (case.id or NO_CASE):
+            raise ConflictError("this was meant for another case than the present one", "other-case")
+        request.scope[_CASE] = case
+    return request.scope[_CASE]
+
+
+def audited(request: Request, action: str, **details: Any) -> AbstractContextManager[Action]:
+    """A control action on the request's case. It blocks, so never on the event loop."""
+    return context_of(request).station.audited(action, case_of(request), **details)

@@ -7,7 +7,7 @@ from typing import Any
 
 from fastapi import FastAPI, Request
 from fastapi.exceptions import RequestValidationError
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 from starlette.responses import JSONResponse
@@ -45,6 +45,7 @@ class Problem(BaseModel):
     title: str
     status: int
     detail: str
+    code: str | None = Field(default=None, description="The cause, for programs, where they can act on it.")
 
 
 RESPONSES: dict[int | str, dict[str, Any]] = {
@@ -53,12 +54,17 @@ RESPONSES: dict[int | str, dict[str, Any]] = {
 }
 
 
-def problem(status: int, detail: str, headers: Mapping[str, str] | None = None) -> JSONResponse:
+def problem(
+    status: int, detail: str, headers: Mapping[str, str] | None = None, code: str | None = None
+) -> JSONResponse:
     # A request's text may hold lone surrogates, which JSON in UTF-8 cannot carry.
     body = Problem(
-        title=HTTPStatus(status).phrase, status=status, detail=detail.encode(errors="replace").decode()
+        title=HTTPStatus(status).phrase,
+        status=status,
+        detail=detail.encode(errors="replace").decode(),
+        code=code,
     )
-    return JSONResponse(body.model_dump(), status, headers, MEDIA_TYPE)
+    return JSONResponse(body.model_dump(exclude_none=True), status, headers, MEDIA_TYPE)
 
 
 async def _answer(_request: Request, error: Exception) -> JSONResponse:
@@ -66,7 +72,7 @@ async def _answer(_request: Request, error: Exception) -> JSONResponse:
         case InputError():
             return problem(422, str(error))
         case RefusalError():
-            return problem(error.status, str(error))
+            return problem(error.status, str(error), code=error.code)
         case SourceFault():
             return problem(503, str(error))
         case HTTPException():

@@ -10,11 +10,22 @@ from starlette.types import Message
 
 from ..faults import TooLargeError
 from .access import Permission, permission_of
+from .context import CASE_HEADER, NO_CASE, case_of
 from .replies import BINARY
 from .uploads import MAX_UPLOAD_BYTES
 
 MAX_JSON_BYTES = 2**20
 _FILE_BODY = {"requestBody": {"required": True, "content": {"application/octet-stream": BINARY}}}
+_NAMED_CASE = {
+    "parameters": [
+        {
+            "name": CASE_HEADER,
+            "in": "header",
+            "description": f"The id of the case that the call is meant for, or `{NO_CASE}`. Any other case refuses it.",
+            "schema": {"type": "string"},
+        }
+    ]
+}
 F = TypeVar("F", bound=Callable[..., Any])
 
 
@@ -44,6 +55,8 @@ class DeclaredRoute(APIRoute):
         self.needs = _declared[endpoint]
         if self.needs.upload:
             options["openapi_extra"] = _FILE_BODY | (options.get("openapi_extra") or {})
+        if self.needs.permission == Permission.CONTROL:
+            options["openapi_extra"] = _NAMED_CASE | (options.get("openapi_extra") or {})
         super().__init__(path, endpoint, **options)
 
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
@@ -54,6 +67,8 @@ class DeclaredRoute(APIRoute):
                 if granted == Permission.WATCH:
                     raise HTTPException(403, "this needs the control token")
                 raise HTTPException(401, "a watch or control token is needed", {"WWW-Authenticate": "Bearer"})
+            if self.needs.permission == Permission.CONTROL:
+                case_of(request)  # Now, so that slow work cannot land in the next patient's case.
             return await handle(request if request.method == "GET" else _limited(request, limit))
 
         return checked

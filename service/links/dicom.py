@@ -39,8 +39,12 @@ def to_dicom(snapshot: Snapshot, patient: Patient) -> dict[str, Any]:
 def _describe(dataset: Any, snapshot: Snapshot, content: str) -> None:
     mark = snapshot.record.mark
     dataset.SpecificCharacterSet = "ISO_IR 192"
-    dataset.SeriesDescription = f"{mark + ' ' if mark else ''}cortimap {content}, research only"
+    plain = snapshot.record.map.display.plain
+    dataset.SeriesDescription = (
+        f"{mark + ' ' if mark else ''}{'PLAIN ' * plain}cortimap {content}, research only"
+    )
     warning = f"{mark}: not the patient. " if mark else ""
+    warning += "PLAIN: without the safeguards, so tumour may be shown as healthy. " * plain
     dataset.ImageComments = f"{warning}Frame {snapshot.record.frame}, model {snapshot.record.map.model}."
     dataset.ContentQualification = "RESEARCH"
     dataset.BodyPartExamined = "BRAIN"

@@ -114,8 +114,8 @@ class _Client:
     async def stream(self, wakeup: Wakeup) -> None:
         live, sent, status, status_due = self._station.live, None, None, 0.0
         while True:
-            result = live.fresh()
-            now = result, self._station.navigation.registered
+            result = live.watched()
+            now = result, self._station.case.navigation.registered
             if now != sent or (self._tip and time.monotonic() - self._tip[0] > POSE_STALE_S):
                 sent = now
                 if self._streaming["IMAGE"]:
@@ -167,19 +167,17 @@ class _Client:
         live = self._station.live
         result = live.fresh()
         if result is None or result.map is None:
-            return igtl.STATUS_NOT_READY, "No map", live.why_no_map(result) or ""
-        place = "registered" if self._station.navigation.registered else "not registered"
-        return (
-            igtl.STATUS_OK,
-            result.stamp or result.frame.origin,
-            f"{result.stamp or result.frame.origin}, {place}",
-        )
+            reason, message = live.withheld(result) or live.silence()
+            return igtl.STATUS_NOT_READY, "No map", f"{message} ({reason})"
+        place = "registered" if self._station.case.navigation.registered else "not registered"
+        mark = f"{result.stamp or result.frame.origin}{' PLAIN' * result.display.plain}"
+        return igtl.STATUS_OK, mark, f"{mark}, {place}"
 
     def _send_images(self, result: FrameResult | None, only: str = "") -> bool:
         images, messages, registration = {}, {}, None
         if result and result.map:
             with contextlib.suppress(RefusalError):
-                registration = self._station.navigation.registration_for(result)
+                registration = self._station.case.navigation.registration_for(result)
             images, messages = _images(result, registration, self._system)
         self.blank(set(images))
         wanted = [name for name in images if only in ("", name)]
@@ -195,7 +193,7 @@ class _Client:
         try:
             if self._tip:
                 mapped = self._station.live.mapped()
-                registration = self._station.navigation.registration_for(mapped.result)
+                registration = self._station.case.navigation.registration_for(mapped.result)
                 answer = vars(
                     point_answers(mapped.map, registration, self._tip[1][None], self._system)[0]
                 ) | vars(frame_facts(mapped.result))
@@ -235,7 +233,7 @@ class _Client:
     def _take_pose(self, name: str, pose: np.ndarray) -> None:
         settings = self._station.settings
         if name.lower().startswith(settings.igtl_camera.lower()):
-            self._station.navigation.update_pose(checked_pose(pose, self._system))
+            self._station.case.navigation.update_pose(checked_pose(pose, self._system))
         elif name.lower().startswith(settings.igtl_pointer.lower()):
             checked_pose(pose, self._system)
             self._tip = time.monotonic(), pose[:3, 3]

@@ -1,4 +1,4 @@
-"""The live stream: a source, the newest frame, the newest view, and whether that is fresh."""
+"""The live stream: a source, the newest frame, the newest result, and whether that is fresh."""
 
 import contextlib
 import logging
@@ -11,13 +11,15 @@ from dataclasses import replace
 import numpy as np
 
 from ...camera.frame import Frame, Origin
-from ...camera.recording.writer import Recorder
 from ...camera.sources.base import Source, SourceFault
 from ...models.engines.compute import Compute
-from ..faults import ConflictError, UnavailableError
+from ..faults import ConflictError
 from ..telemetry import Telemetry
+from . import guards
+from .config import PipelineConfig
+from .guards import Withheld
 from .pipeline import Pipeline
-from .results import FrameResult, MappedFrame, PipelineConfig
+from .results import FrameResult, MappedFrame
 from .worker import Worker
 
 MIN_STALE_S, MAX_STALE_S, STALE_PERIODS = 0.5, 2.0, 3
@@ -28,15 +30,15 @@ logger = logging.getLogger(__name__)
 
 
 class LiveFeed:
-    """Set `config` and `recorder` from any thread; the next frame uses them."""
+    """Any thread may call it."""
 
     def __init__(self, config: PipelineConfig, compute: Compute, telemetry: Telemetry) -> None:
         self.config = config
-        self.recorder: Recorder | None = None
         self.source: Source | None = None
         self.newest: FrameResult | None = None
         self.last_frame: Frame | None = None
         self.listeners: list[Callable[[], None]] = []
+        self.attended = 0.0  # When someone last asked for a frame or a map, by time.monotonic().
         self.pipeline = Pipeline(compute)
         self._telemetry = telemetry
         self._fault: str | None = None
@@ -63,12 +65,22 @@ class LiveFeed:
             )
             self._capture[0].start()
 
+    def put_into_force(self, config: PipelineConfig) -> None:
+        """The next frame uses it. If it bars maps, those made so far go at once."""
+        if config is not self.config:
+            self.config = config
+            if guards.standing(config, self.source and self.source.origin):
+                self.forget()
+
     def forget(self) -> None:
         """Nothing taken before now is shown or used again."""
         self._valid_from, self.newest = time.monotonic(), None
         self._recent.clear()
-        self._held.clear()
+        self.release_held()
         self.notify()
+
+    def release_held(self) -> None:
+        self._held.clear()
 
     def close(self) -> None:
         self.switch(None)
@@ -103,35 +115,38 @@ class LiveFeed:
             else None
         )
 
-    def why_no_map(self, result: FrameResult | None) -> str | None:
-        """Given what `fresh` returned."""
-        if result:
-            return result.reason
-        if self.source is None:
-            return "there is no source of frames"
-        if self._fault:
-            return self._fault
-        if self.newest is None or self.last_frame is None:
-            return "waiting for frames"
-        arriving = time.monotonic() - self.last_frame.arrived <= self.stale_s
-        return (
-            "classification is falling behind the frames"
-            if arriving
-            else f"no new frames come from the {self.source.name}"
-        )
+    def watched(self) -> FrameResult | None:
+        """As `fresh`, for a client whose asking shows that the operation is attended."""
+        self.attended = time.monotonic()
+        return self.fresh()
+
+    def withheld(self, result: FrameResult | None) -> Withheld | None:
+        """Why there is no map, given what `fresh` returned."""
+        if result and result.map:
+            return None
+        standing = guards.standing(self.config, self.source.origin) if self.source else None
+        return standing or (result and result.withheld) or self.silence()
+
+    def silence(self) -> Withheld:
+        """Why there is no fresh result."""
+        frame = self.newest and self.last_frame
+        arriving = frame and time.monotonic() - frame.arrived <= self.stale_s
+        return guards.without_result(self.source, self._fault, arriving=arriving)
 
     def mapped(self) -> MappedFrame:
-        result = self.fresh()
+        """The fresh map. Raises UnavailableError with the reason if there is none."""
+        result = self.watched()
         if result is None or result.map is None:
-            raise UnavailableError(self.why_no_map(result))
+            raise (self.withheld(result) or self.silence()).refusal()
         return MappedFrame(result, result.map)
 
     def seen(self, number: int | None) -> FrameResult:
-        """A recent or held frame with the setup that it was shown under, or else the newest. It may lack its map."""
+        """A recent or held frame with the model that it was shown under, or else the newest. It may lack its map."""
+        newest = self.watched()
         if number is None:
-            if (result := self.fresh()) is None:
-                raise UnavailableError(self.why_no_map(None))
-            return result
+            if newest is None:
+                raise self.silence().refusal()
+            return newest
         for result in (*list(self._recent), *list(self._held)):
             if result.frame.number == number and result.frame.arrived >= self._valid_from:
                 return result
@@ -168,8 +183,8 @@ class LiveFeed:
     def _accept(self, frame: Frame) -> None:
         before, self.last_frame = self.last_frame, frame
         self._telemetry.frames.inc()
-        if recorder := self.recorder:
-            recorder.add_frame(frame, frame.calibration or self.config.calibrated_model.calibration)
+        if recorder := (config := self.config).recorder:
+            recorder.add_frame(frame, frame.calibration or config.calibrated_model.calibration)
         if frame.origin == Origin.LIVE and before and _repeats(before.pixels, frame.pixels):
             raise SourceFault("the camera sends the same frame again and again")
         self._fault = None
@@ -178,7 +193,7 @@ class LiveFeed:
         self.worker.offer(frame)
 
     def _process(self, frame: Frame) -> None:
-        result = self.pipeline.process(frame, self.config, self.recorder, self.stale_s)
+        result = self.pipeline.process(frame, self.config, self.stale_s)
         # A frame is half the size of its cube, and gives it back in a millisecond.
         self._recent.append(replace(result, cube=None, map=None))
         self.newest = result

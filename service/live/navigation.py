@@ -1,5 +1,7 @@
 """The registration in force, and when it stops holding."""
 
+import io
+import math
 import time
 from collections import deque
 from collections.abc import Callable
@@ -10,12 +12,15 @@ import numpy as np
 from pydantic import BaseModel, Field
 
 from ...core.errors import InputError
+from ...core.files import check_version
 from ...navigation import stillness
-from ...navigation.registration import Intrinsics, Registration, plane_ahead
+from ...navigation.registration import Intrinsics, Plane, Registration, plane_ahead
 from ..faults import ConflictError
 from .feed import LiveFeed
+from .guards import CASE_WAITING
 from .results import FrameResult
 
+FORMAT_VERSION = 1
 POSE_STALE_S = 1.0
 _ALARM_S = 30.0
 
@@ -38,6 +43,7 @@ class _Registered:
     intrinsics: Intrinsics | None = None  # Of a tracked one, with its recent (time, registration) pairs.
     track: deque[tuple[float, Registration]] = field(default_factory=lambda: deque(maxlen=128))
     checked_frame: int = 0
+    verified: bool = True
 
 
 class Navigation:
@@ -51,6 +57,11 @@ class Navigation:
         return self._current is not None
 
     @property
+    def revision(self) -> object:
+        """Replaced whenever `to_bytes` would give something else."""
+        return self._current
+
+    @property
     def alarm(self) -> str | None:
         recent = self._dropped and self._current is None and time.monotonic() - self._dropped[0] < _ALARM_S
         return self._absence() if recent else None
@@ -58,6 +69,32 @@ class Navigation:
     @property
     def report(self) -> RegistrationReport:
         return self._required().report
+
+    def to_bytes(self) -> bytes | None:
+        """The registration, for a case to keep. A tracked camera's lasts only as long as its poses come."""
+        current = self._current
+        if current is None or current.landmarks is None:
+            return None
+        registration, buffer = current.registration, io.BytesIO()
+        np.savez(
+            buffer,
+            format_version=FORMAT_VERSION,
+            plane=np.vstack(registration.plane),
+            to_plane=registration.to_plane,
+            shape=registration.shape,
+            landmarks=current.landmarks,
+            report=current.report.model_dump_json(),
+        )
+        return buffer.getvalue()
+
+    def restore(self, content: bytes) -> None:
+        """Take back what `to_bytes` gave. It answers nothing until the picture shows that it still holds."""
+        with np.load(io.BytesIO(content), allow_pickle=False) as saved:
+            check_version(int(saved["format_version"]), FORMAT_VERSION)
+            plane = Plane(saved["plane"][0], saved["plane"][1:])
+            registration = Registration.checked(plane, saved["to_plane"], tuple(saved["shape"].tolist()))
+            report = RegistrationReport.model_validate_json(str(saved["report"]))
+            self._current = _Registered(registration, report, list(saved["landmarks"]), verified=False)
 
     def register_points(
         self, pixels: np.ndarray, patient: np.ndarray, frame: int | None
@@ -102,6 +139,8 @@ class Navigation:
         current = self._required()
         if result.cube is None or result.cube.shape != current.registration.shape:
             raise ConflictError("the picture's size has changed since the registration")
+        if not current.verified:
+            raise ConflictError("the registration is being checked against the picture")
         if current.intrinsics is None:
             return current.registration
         return min(list(current.track), key=lambda entry: abs(entry[0] - result.frame.arrived))[1]
@@ -112,6 +151,10 @@ class Navigation:
             self._audit("registration dropped", reason=reason)
             self._live.notify()
 
+    def explain_absence(self, reason: str) -> None:
+        """Say why there is no registration, without an alarm."""
+        self._dropped = -math.inf, reason
+
     def check(self) -> None:
         """Call it several times a second."""
         self._drop_if_pose_is_stale()
@@ -121,6 +164,7 @@ class Navigation:
             and current.landmarks
             and result
             and result.cube
+            and result.withheld != CASE_WAITING
             and result.frame.number != current.checked_frame
         ):
             current.checked_frame = result.frame.number
@@ -129,6 +173,7 @@ class Navigation:
                 and current is self._current
             ):
                 self.drop("the picture shows that the camera has moved")
+            current.verified = True
 
     def _drop_if_pose_is_stale(self) -> None:
         current = self._current

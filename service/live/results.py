@@ -1,4 +1,4 @@
-"""What the live pipeline works from, and what it makes of one frame."""
+"""What the live pipeline makes of one frame."""
 
 import time
 from dataclasses import dataclass
@@ -13,22 +13,12 @@ from ...camera.sensor import Sensor
 from ...core.choices import Palette
 from ...core.layers import PICTURE, Layers
 from ...models.maps.mapping import CalibratedModel, Display, TissueMap
-
-
-@dataclass(frozen=True, eq=False)
-class PipelineConfig:
-    """Swapped whole. The pipeline reads it once per frame."""
-
-    calibrated_model: CalibratedModel
-    display: Display
-    sensor: Sensor | None = None
-    needs: str | None = None  # What is missing, if the setup has no calibration.
-    too_slow: bool = False
+from .guards import Withheld
 
 
 @dataclass(frozen=True, eq=False)
 class FrameResult:
-    """A frame with as much as could be made of it. Without a map, `reason` says why."""
+    """A frame with as much as could be made of it. Without a map, `withheld` says why."""
 
     frame: Frame
     calibrated_model: CalibratedModel
@@ -36,7 +26,7 @@ class FrameResult:
     sensor: Sensor | None
     cube: Cube | None = None
     map: TissueMap | None = None
-    reason: str | None = None
+    withheld: Withheld | None = None
 
     @property
     def age(self) -> float:
@@ -47,6 +37,10 @@ class FrameResult:
         """The word that its pictures carry, unless they show the patient."""
         words = [self.frame.origin, *([Origin.SIMULATED] if self.calibrated_model.simulated else [])]
         return " ".join(dict.fromkeys(word for word in words if word != Origin.LIVE)) or None
+
+    @property
+    def reason(self) -> str | None:
+        return self.withheld and self.withheld.message
 
     @cached_property
     def picture(self) -> np.ndarray | None:
@@ -66,7 +60,7 @@ class FrameResult:
 
 @dataclass(frozen=True, eq=False)
 class MappedFrame:
-    """A view that has a map."""
+    """A result that has a map."""
 
     result: FrameResult
     map: TissueMap

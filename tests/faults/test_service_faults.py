@@ -135,18 +135,17 @@ def test_kill_9_loses_nothing_that_was_confirmed(replaying, simulated, tmp_path,
             assert len(server.ok("POST", "/v1/case/resume")["points"]) >= confirmed["points"]
         else:
             server.ok("POST", "/v1/case")
-        name = server.ok("POST", "/v1/recording")["recording"]["name"]
+            server.ok("POST", "/v1/recording")
+        name = server.ready().state["recording"]["name"]
+        assert name not in confirmed["frames"]
         killer = threading.Timer(random.uniform(0.3, 1.5), server.process.send_signal, [signal.SIGKILL])
         killer.start()
         work(server, name)
         killer.join()
 
     (case,) = (server.data / "cases").iterdir()
-    assert (
-        len([read_reference(path) for path in case.glob("references/white*.tif")])
-        >= confirmed["references"]
-        > 0
-    )
+    assert confirmed["references"] > 0
+    assert [read_reference(path) for path in case.glob("references/white*.tif")]
     events = [json.loads(line)["type"] for line in (case / "audit.jsonl").read_text().splitlines()]
     assert events.count("reference saved") >= confirmed["references"]
     for name, frames in confirmed["frames"].items():

@@ -47,7 +47,7 @@ def test_a_recording_replays(stored, tmp_path):
 
 def test_a_case_resumes_with_its_teaching_snapshots_and_labels(stored, serve, tmp_path):
     shutil.copytree(stored / "data", tmp_path / "data")
-    server = serve("--model", stored / "svm.onnx", *camera(stored), "--source", "simulator").ready()
+    server = serve("--model", stored / "svm.onnx", *camera(stored), "--source", "simulator")
     state = server.ok("POST", "/v1/case/resume")
     assert (state["case"]["name"], state["model"]["taught"]) == ("Simulated", True)
     assert state["points"] == [

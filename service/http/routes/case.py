@@ -1,3 +1,5 @@
+"""The case, its teaching and its recording."""
+
 from typing import Annotated
 
 from fastapi import Request
@@ -6,10 +8,9 @@ from pydantic import BaseModel, Field
 from ....camera.recording.writer import RecordingStatus
 from ....models.rules import TeachingPoint
 from ....models.teaching.learning import MAX_POINTS
-from ...faults import ConflictError
 from ...state import State, current_state
 from ..access import Permission
-from ..context import context_of
+from ..context import audited, case_of, context_of
 from ..routing import declared_router, needs
 
 router = declared_router("Case and teaching", "/v1")
@@ -19,6 +20,10 @@ class NewCase(BaseModel):
     name: str = Field(
         default="", max_length=200, description="Kept in the case's folder, and shown on its screens only."
     )
+
+
+class Resumption(BaseModel):
+    model: str | None = Field(default=None, description="By name, in place of the case's own.")
 
 
 class Point(BaseModel):
@@ -32,34 +37,34 @@ class NewPoints(BaseModel):
     points: Annotated[list[Point], Field(min_length=1, max_length=MAX_POINTS)]
 
 
-def _points(request: Request) -> list[TeachingPoint]:
-    return current_state(context_of(request).station).points
-
-
 @router.post("/case", status_code=201)
 @needs(Permission.CONTROL)
 def start_case(request: Request, case: NewCase | None = None) -> State:
-    """Start one operation."""
+    """Start one operation, with the references, model and recording that have been prepared."""
     station = context_of(request).station
-    station.start_case(case.name if case else "")
+    station.start_case(case_of(request), case.name if case else "")
     return current_state(station)
 
 
 @router.post("/case/resume")
 @needs(Permission.CONTROL)
-def resume_case(request: Request) -> State:
-    """Confirm that the waiting case goes on, with the same patient. Its model, references and teaching return."""
+def resume_case(request: Request, wanted: Resumption | None = None) -> State:
+    """Confirm that the waiting case goes on, with the same patient. All that its map rested on returns.
+
+    409 has the code `other-sensor`, `other-source` or `model-gone` if the service was started differently.
+    """
     station = context_of(request).station
-    station.resume_case()
+    station.resume_case(case_of(request), wanted and wanted.model)
+    station.steer_camera()
     return current_state(station)
 
 
 @router.delete("/case")
 @needs(Permission.CONTROL)
 def end_case(request: Request) -> State:
-    """Drop the teaching and the registration, and stop recording. The case's files stay."""
+    """Drop all that belongs to the patient, and go back to the defaults. The case's files stay."""
     context = context_of(request)
-    context.station.end_case()
+    context.station.end_case(case_of(request))
     return current_state(context.station)
 
 
@@ -67,48 +72,50 @@ def end_case(request: Request) -> State:
 @needs(Permission.WATCH)
 async def list_points(request: Request) -> list[TeachingPoint]:
     """A point that contradicts another has a warning."""
-    return _points(request)
+    return case_of(request).points
 
 
 @router.post("/teaching/points")
 @needs(Permission.CONTROL)
 def add_points(request: Request, new: NewPoints) -> list[TeachingPoint]:
     """Teach places of known tissue. A point on glare is refused."""
-    context_of(request).station.add_points(
-        [TeachingPoint(**vars(point), frame=new.frame) for point in new.points], new.frame
-    )
-    return _points(request)
+    points = [TeachingPoint(**vars(point), frame=new.frame) for point in new.points]
+    with audited(request, "points taught", points=[point.model_dump() for point in points]) as action:
+        action.case.add_points(points, new.frame)
+    return case_of(request).points
 
 
 @router.delete("/teaching/points/last")
 @needs(Permission.CONTROL)
 def undo_point(request: Request) -> list[TeachingPoint]:
     """Undo the last point."""
-    context_of(request).station.undo_point()
-    return _points(request)
+    with audited(request, "point undone") as action:
+        action.case.undo_point()
+    return case_of(request).points
 
 
 @router.delete("/teaching/points")
 @needs(Permission.CONTROL)
 def clear_points(request: Request) -> list[TeachingPoint]:
     """Go back to the base model."""
-    context_of(request).station.clear_points()
-    return _points(request)
+    with audited(request, "points cleared") as action:
+        action.case.clear_points()
+    return case_of(request).points
 
 
 @router.post("/recording", status_code=201)
 @needs(Permission.CONTROL)
 def start_recording(request: Request) -> State:
     """Record into the case's folder, or into the data folder if there is no case."""
-    station = context_of(request).station
-    station.start_recording()
-    return current_state(station)
+    with audited(request, "recording requested") as action:
+        action.details["name"] = action.case.start_recording().path.stem
+    return current_state(context_of(request).station)
 
 
 @router.delete("/recording")
 @needs(Permission.CONTROL)
 def stop_recording(request: Request) -> RecordingStatus:
     """Stop recording."""
-    if (recorder := context_of(request).station.stop_recording()) is None:
-        raise ConflictError("no recording is running")
+    with audited(request, "end of recording requested") as action:
+        recorder = action.case.stop_recording()
     return recorder.status()

@@ -1,3 +1,5 @@
+"""Maps of uploaded frames and cubes."""
+
 import asyncio
 from typing import Annotated
 
@@ -12,6 +14,7 @@ from ....core.choices import Palette
 from ....models.maps.mapping import CalibratedModel, Display
 from ....models.maps.summary import MapSummary
 from ...faults import ConflictError
+from ...live import guards
 from ..access import Permission
 from ..context import context_of
 from ..replies import (
@@ -54,7 +57,9 @@ async def classify(
 
         def decode() -> np.ndarray | Cube:
             return prepared(
-                read_image(upload, raw_shape=context.station.rig.frame_shape, limit=MAX_DECODED_VALUES)
+                read_image(
+                    upload, raw_shape=context.station.case.basis.rig.frame_shape, limit=MAX_DECODED_VALUES
+                )
             )
 
         # An uncompressed frame is read in place, in less time than a hop to another thread.
@@ -62,7 +67,8 @@ async def classify(
         image = decode() if in_place else await asyncio.to_thread(decode)
         from_frame = isinstance(image, np.ndarray)
         if from_frame and calibrated_model.calibration is None:
-            raise ConflictError(f"a raw frame cannot be classified yet: {config.needs}")
+            reason, message = guards.uncalibrated(config)
+            raise ConflictError(f"a raw frame cannot be classified yet: {message}", reason)
         tissue_map = await context.classify(calibrated_model, image, display)
     context.station.telemetry.uploads.inc()
     facts = {

@@ -1,8 +1,10 @@
+"""Whether the service is alive and ready, and its state."""
+
 from fastapi import Request, Response
 from fastapi.responses import PlainTextResponse
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
-from ...faults import UnavailableError
+from ...live import guards
 from ...state import State, current_state, disk_minutes
 from ..access import Permission
 from ..context import Context, context_of
@@ -25,9 +27,10 @@ async def ready(request: Request) -> dict[str, str]:
     live = context_of(request).live
     config = live.config
     if live.source and not config.too_slow:
-        live.mapped()
-    elif config.sensor and config.needs:
-        raise UnavailableError(config.needs)
+        if withheld := live.withheld(live.fresh()):
+            raise withheld.refusal()
+    elif config.sensor and config.missing:
+        raise guards.uncalibrated(config).refusal()
     return {"status": "ready"}
 
 
@@ -49,7 +52,7 @@ async def state(request: Request) -> State:
 
 def publish_gauges(context: Context) -> None:
     station, live, watch = context.station, context.live, context.station.telemetry.watch
-    watch("map_fresh", "1 while there is a fresh map.", lambda: live.why_no_map(live.fresh()) is None)
+    watch("map_fresh", "1 while there is a fresh map.", lambda: live.withheld(live.fresh()) is None)
     watch(
         "frames_skipped",
         "Frames that a newer one replaced before they were classified.",
@@ -59,11 +62,12 @@ def publish_gauges(context: Context) -> None:
     watch(
         "gpu_failed", "1 once the CPU has taken over from the GPU.", lambda: station.compute.alarm is not None
     )
-    watch("case_open", "1 during a case.", lambda: station.case is not None)
+    watch("case_open", "1 during a case.", lambda: station.case.id is not None)
+    watch("case_waiting", "1 while a case waits to be resumed.", lambda: live.config.waiting)
     watch("alarms", "Alarms in force.", lambda: len(current_state(station).alarms))
     watch("disk_minutes", "How long a recording could still run.", lambda: disk_minutes(station))
     watch(
         "recording_lost_frames",
         "Lost by the running recording.",
-        lambda: live.recorder.lost_frames if live.recorder else 0,
+        lambda: recorder.lost_frames if (recorder := station.case.recorder) else 0,
     )

@@ -1,3 +1,5 @@
+"""The live map, picture and pixels, and held frames."""
+
 import asyncio
 from typing import Annotated
 
@@ -9,6 +11,7 @@ from ....core.choices import Palette
 from ....models.maps.colours import png_bytes, stamped
 from ....models.maps.summary import MapSummary
 from ...faults import UnavailableError
+from ...live.guards import Reason
 from ...live.queries import FrameFacts, PixelAnswer, frame_facts, pixel_answer
 from ..access import Permission
 from ..context import context_of
@@ -66,7 +69,7 @@ async def live_map(
 
     content = await asyncio.to_thread(encode)
     if result.age > context.live.stale_s:
-        raise UnavailableError("the map went stale while it was prepared")
+        raise UnavailableError("the map went stale while it was prepared", Reason.FALLING_BEHIND)
     return reply(kind, content, vars(frame_facts(result)))
 
 
@@ -76,7 +79,7 @@ def live_picture(request: Request) -> Response:
     """The newest synthetic colour picture; grey while there are no references."""
     result = context_of(request).live.seen(None)
     if result.picture is None:
-        raise UnavailableError(result.reason)
+        raise (result.withheld or context_of(request).live.silence()).refusal()
     return reply(
         PNG,
         png_bytes(stamped(result.picture, result.stamp) if result.stamp else result.picture),

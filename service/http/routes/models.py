@@ -1,3 +1,5 @@
+"""The models on offer, and the one in force."""
+
 import asyncio
 from typing import Any
 
@@ -8,7 +10,7 @@ from ....models.maps.mapping import Display
 from ....models.maps.summary import ModelSummary
 from ....models.rules import TissueStatistics
 from ..access import Permission
-from ..context import Name, context_of
+from ..context import Name, audited, context_of
 from ..packets import legend
 from ..replies import BINARY
 from ..routing import declared_router, needs
@@ -41,7 +43,7 @@ async def upload_model(request: Request, name: Name) -> ModelSummary:
     context = context_of(request)
 
     def store() -> ModelSummary:
-        with context.station.audited("model uploaded", name=name):
+        with audited(request, "model uploaded", name=name):
             return ModelSummary.of(context.station.library.add(name, upload.content))
 
     async with context.uploads.received(request) as upload:
@@ -68,15 +70,20 @@ async def live_model_file(request: Request) -> Response:
 @router.put("/model")
 @needs(Permission.CONTROL)
 def choose_model(request: Request, choice: ModelChoice) -> ModelSummary:
-    """Use another model from the next frame on. It is taught the case's points."""
-    station = context_of(request).station
-    station.choose_model(choice.name)
-    return ModelSummary.of(station.live.config.calibrated_model.model)
+    """Use another model from the next frame on. It is taught the case's points.
+
+    A taught model file makes live maps only once it has been chosen here, in an open case.
+    """
+    with audited(request, "model chosen", name=choice.name) as action:
+        action.case.choose_model(choice.name)
+        action.details["model"] = action.case.basis.model.id
+    return ModelSummary.of(context_of(request).live.config.calibrated_model.model)
 
 
 @router.put("/display")
 @needs(Permission.CONTROL)
 def choose_display(request: Request, display: Display) -> Display:
     """For the live map, on every screen."""
-    context_of(request).station.choose_display(display)
+    with audited(request, "display chosen", **display.model_dump()) as action:
+        action.case.choose_display(display)
     return display

@@ -1,3 +1,5 @@
+"""Registration, and answers in patient coordinates."""
+
 from typing import Annotated
 
 import numpy as np
@@ -10,7 +12,7 @@ from ...faults import ConflictError
 from ...live.navigation import RegistrationReport
 from ...live.queries import FrameFacts, Outline, PointAnswer, frame_facts, point_answers, tumour_outlines
 from ..access import Permission
-from ..context import context_of
+from ..context import audited, case_of, context_of
 from ..replies import JSON
 from ..routing import declared_router, needs
 
@@ -78,24 +80,24 @@ class Outlines(FrameFacts):
 @needs(Permission.CONTROL)
 def register_by_points(request: Request, given: ByPoints) -> RegistrationReport:
     """For a fixed camera. The registration is dropped when the picture shows that it has moved."""
-    station = context_of(request).station
     pixels, patient = (
         np.array([(pair.row, pair.column) for pair in given.pairs]),
         np.array([pair.patient for pair in given.pairs]),
     )
-    with station.audited("registered", **given.model_dump()):
-        return station.navigation.register_points(pixels, convert(patient, given.system), given.frame)
+    with audited(request, "registered", **given.model_dump()) as action:
+        action.case.refuse_while_waiting()
+        return action.case.navigation.register_points(pixels, convert(patient, given.system), given.frame)
 
 
 @router.put("/registration/camera")
 @needs(Permission.CONTROL)
 def register_by_pose(request: Request, given: ByPose) -> RegistrationReport:
     """For a tracked camera. Then send its pose at least once a second, here or over OpenIGTLink."""
-    station = context_of(request).station
     normal = None if given.normal is None else convert(np.array(given.normal), given.system)
     pose = checked_pose(np.array(given.pose), given.system)
-    with station.audited("registered", **given.model_dump()):
-        return station.navigation.register_pose(
+    with audited(request, "registered", **given.model_dump()) as action:
+        action.case.refuse_while_waiting()
+        return action.case.navigation.register_pose(
             Intrinsics(*given.focal_px, *given.centre_px), pose, given.distance_mm, normal
         )
 
@@ -104,24 +106,24 @@ def register_by_pose(request: Request, given: ByPose) -> RegistrationReport:
 @needs(Permission.CONTROL)
 async def update_pose(request: Request, given: Pose) -> None:
     """The tracked camera's present pose."""
-    context_of(request).station.navigation.update_pose(checked_pose(np.array(given.pose), given.system))
+    case_of(request).navigation.update_pose(checked_pose(np.array(given.pose), given.system))
 
 
 @router.get("/registration")
 @needs(Permission.WATCH)
 async def registration(request: Request) -> RegistrationReport:
     """409 says why there is none."""
-    return context_of(request).station.navigation.report
+    return case_of(request).navigation.report
 
 
 @router.delete("/registration", status_code=204)
 @needs(Permission.CONTROL)
 def drop_registration(request: Request) -> None:
     """Drop the registration."""
-    navigation = context_of(request).station.navigation
-    if not navigation.registered:
-        raise ConflictError("the camera is not registered")
-    navigation.drop("the operator dropped it")
+    with audited(request, "end of registration requested") as action:
+        if not action.case.navigation.registered:
+            raise ConflictError("the camera is not registered")
+        action.case.navigation.drop("the operator dropped it")
 
 
 @router.get("/navigation/point", response_model=PointReply)
@@ -131,7 +133,7 @@ async def point(request: Request, x: Number, y: Number, z: Number, system: Syste
     context = context_of(request)
     mapped = context.live.mapped()
     (answer,) = point_answers(
-        mapped.map, context.station.navigation.registration_for(mapped.result), np.array([(x, y, z)]), system
+        mapped.map, case_of(request).navigation.registration_for(mapped.result), np.array([(x, y, z)]), system
     )
     return Response(
         to_json(vars(answer) | vars(frame_facts(mapped.result)) | {"system": system}), media_type=JSON
@@ -146,7 +148,7 @@ def points(request: Request, batch: Batch) -> BatchReply:
     mapped = context.live.mapped()
     answers = point_answers(
         mapped.map,
-        context.station.navigation.registration_for(mapped.result),
+        case_of(request).navigation.registration_for(mapped.result),
         np.array(batch.points),
         batch.system,
     )
@@ -163,6 +165,6 @@ def outlines(
     """What is shown as tumour, as polygons with their areas."""
     context = context_of(request)
     mapped = context.live.mapped()
-    registration = context.station.navigation.registration_for(mapped.result) if system else None
+    registration = case_of(request).navigation.registration_for(mapped.result) if system else None
     found = tumour_outlines(mapped.map, registration, system or "LPS", min_pixels)
     return Outlines(**vars(frame_facts(mapped.result)), system=system, outlines=found)

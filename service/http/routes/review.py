@@ -1,4 +1,7 @@
+"""Stored recordings, and labelling their frames."""
+
 import asyncio
+from pathlib import PurePath
 from typing import Annotated
 
 import numpy as np
@@ -15,7 +18,7 @@ from ...cases.review import Labelling
 from ...data_folder import SAFE_NAME
 from ...faults import ConflictError
 from ..access import Permission
-from ..context import Name, context_of
+from ..context import Name, audited, case_of, context_of
 from ..packets import MEDIA_TYPE, pack
 from ..replies import BINARY, PACKET_RESPONSES, packet_reply
 from ..routing import declared_router, needs
@@ -54,6 +57,12 @@ class LabellingState(BaseModel):
 
 class Signature(BaseModel):
     labelled_by: str = Field(min_length=1, max_length=200)
+    patient: str | None = Field(
+        default=None,
+        pattern=r"^\w[\w .-]{0,63}$",
+        description="The ID under which training knows the patient. By default the id of the case in which "
+        "the frame was first taken; a replay of files needs one.",
+    )
 
 
 @router.get("/recordings")
@@ -94,12 +103,14 @@ async def recorded_frame(
     context = context_of(request)
     chosen = context.station.library.get(model) if model else None
     async with context.uploads.turn:
-        result = await asyncio.to_thread(context.review.result, name, place, chosen, context.station.model)
+        result = await asyncio.to_thread(
+            context.review.frame_result, name, place, chosen, case_of(request).basis.model
+        )
         return packet_reply(await context.remapped(result))
 
 
 def _labelling(request: Request) -> Labelling:
-    if (labelling := context_of(request).review.labelling) is None:
+    if (labelling := case_of(request).labelling) is None:
         raise ConflictError("no frame is being labelled")
     return labelling
 
@@ -115,17 +126,20 @@ def _state(labelling: Labelling) -> LabellingState:
 def start_labelling(request: Request, choice: FrameChoice) -> LabellingState:
     """Choose the frame to label. Unsaved regions of the previous one are dropped."""
     context = context_of(request)
-    station = context.station
+    case = case_of(request)
     if choice.recording:
-        result = context.review.result(choice.recording, choice.frame or 0, None, station.model)
-        folder = context.review.recording(choice.recording).path.parents[1]
+        result = context.review.frame_result(choice.recording, choice.frame or 0, None, case.basis.model)
+        folder = first_case = context.review.recording(choice.recording).path.parents[1]
+        if context.review.is_replay(choice.recording, choice.frame or 0):
+            first_case = folder.with_name(PurePath(result.frame.case).name) if result.frame.case else None
     else:
-        result, folder = context.live.seen(choice.frame), station.writable_folder()
+        result, folder = context.live.seen(choice.frame), case.writable_folder()
+        first_case = folder
         if result.reason or result.frame.origin == "REPLAY":
             raise ConflictError(
                 result.reason or "a replay does not show this case's patient; label it from its recording"
             )
-    calibration = result.frame.calibration or station.rig.calibration
+    calibration = result.frame.calibration or case.basis.rig.calibration
     if (
         calibration is None
         or result.calibrated_model.calibration is None
@@ -137,9 +151,13 @@ def start_labelling(request: Request, choice: FrameChoice) -> LabellingState:
         "frame": result.frame.number,
         "calibration": calibration.id,
     }
-    with station.audited("labelling started", **origin):
-        context.review.labelling = Labelling(
-            calibration.to_cube(result.frame.pixels), folder, origin, calibration.white.conditions.simulated
+    with audited(request, "labelling started", **origin):
+        case.labelling = Labelling(
+            calibration.to_cube(result.frame.pixels),
+            folder,
+            origin,
+            calibration.white.conditions.simulated,
+            first_case,
         )
     return _state(_labelling(request))
 
@@ -167,7 +185,7 @@ def angles(request: Request, row: int, column: int) -> Response:
 def add_region(request: Request, region: Region) -> LabellingState:
     """Label everything within the threshold of the reference pixel, and inside the outline if there is one."""
     labelling = _labelling(request)
-    with context_of(request).station.audited("region labelled", **region.model_dump(exclude={"outline"})):
+    with audited(request, "region labelled", **region.model_dump(exclude={"outline"})):
         labelling.add(region)
     return _state(labelling)
 
@@ -177,7 +195,7 @@ def add_region(request: Request, region: Region) -> LabellingState:
 def undo_region(request: Request) -> LabellingState:
     """Undo the last region."""
     labelling = _labelling(request)
-    with context_of(request).station.audited("region undone"):
+    with audited(request, "region undone"):
         if not labelling.regions:
             raise ConflictError("there is no region to undo")
         labelling.regions.pop()
@@ -189,7 +207,7 @@ def undo_region(request: Request) -> LabellingState:
 def save_labels(request: Request, signature: Signature) -> LabellingState:
     """Write the cube and its labels into the case's folder, which `cortimap train` then takes as it is."""
     labelling, station = _labelling(request), context_of(request).station
-    with station.audited("labels saved", name=labelling.name):
+    with audited(request, "labels saved", name=labelling.name):
         station.data.claim()
-        labelling.save(signature.labelled_by)
+        labelling.save(signature.labelled_by, signature.patient)
     return _state(labelling)

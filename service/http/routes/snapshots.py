@@ -1,3 +1,5 @@
+"""Snapshots, and their export as DICOM."""
+
 import asyncio
 import io
 import zipfile
@@ -5,11 +7,11 @@ from typing import Literal
 
 from fastapi import Request, Response
 
-from ...cases.snapshots import SnapshotRecord, read_record, read_snapshot, save_snapshot
+from ...cases.snapshots import SnapshotRecord, list_records, read_snapshot, save_snapshot
 from ...faults import ConflictError
 from ...links import dicom
 from ..access import Permission
-from ..context import Name, context_of
+from ..context import Name, audited, case_of, context_of
 from ..replies import BINARY, PNG
 from ..routing import declared_router, needs
 
@@ -22,13 +24,12 @@ router = declared_router("Snapshots", "/v1/snapshots")
 @needs(Permission.CONTROL)
 async def take_snapshot(request: Request, frame: int | None = None) -> SnapshotRecord:
     """Save the live frame, or a held one, with its picture and map."""
-    context = context_of(request)
-    station, mapped = context.station, await context.mapped(frame)
+    mapped = await context_of(request).mapped(frame)
 
     def save() -> SnapshotRecord:
-        with station.audited("snapshot taken") as details:
-            record = save_snapshot(station.writable_folder(), mapped, station.case and station.case.record.id)
-            details["name"] = station.last_snapshot = record.name
+        with audited(request, "snapshot taken") as action:
+            record = save_snapshot(action.case.writable_folder(), mapped, action.case.id)
+            action.details["name"] = action.case.last_snapshot = record.name
         return record
 
     return await asyncio.to_thread(save)
@@ -37,8 +38,8 @@ async def take_snapshot(request: Request, frame: int | None = None) -> SnapshotR
 @router.get("")
 @needs(Permission.WATCH)
 def list_snapshots(request: Request) -> list[SnapshotRecord]:
-    """The newest first."""
-    return [read_record(folder) for folder in context_of(request).station.data.all("snapshots")]
+    """The newest first. A damaged one is left out, and named in the state's `damaged`."""
+    return list(list_records(context_of(request).station.data))
 
 
 @router.get("/{name}/{part}.png", response_class=Response, responses={200: {"content": {PNG: BINARY}}})
@@ -61,7 +62,7 @@ def export_dicom(request: Request, name: Name, patient: dicom.Patient, send: boo
         if station.settings.dicom_peer is None:
             raise ConflictError("the service was started without --dicom-peer")
         dicom.send(list(datasets.values()), station.settings.dicom_peer)
-    station.audit("snapshot exported", name=name, sent=send)
+    case_of(request).audit("snapshot exported", name=name, sent=send)
     buffer = io.BytesIO()
     with zipfile.ZipFile(buffer, "w") as archive:
         for file_name, dataset in datasets.items():

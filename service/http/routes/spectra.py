@@ -1,3 +1,5 @@
+"""Grades of uploaded spectra."""
+
 import asyncio
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor

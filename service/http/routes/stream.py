@@ -45,7 +45,7 @@ async def _serve(socket: WebSocket, context: Context) -> None:
     while True:
         asked = time.monotonic()
         while (
-            (result := live.fresh()) is sent
+            (result := live.watched()) is sent
             and not first
             and (left := asked + _HEARTBEAT_S - time.monotonic()) > 0
         ):
@@ -65,8 +65,14 @@ async def _serve(socket: WebSocket, context: Context) -> None:
 def _message(
     context: Context, result: FrameResult | None, wanted: StreamRequest, *, is_new: bool, waited: float
 ) -> bytes:
-    reason = context.live.why_no_map(result)
-    header = {"reason": reason, "waited_ms": 1000 * waited, "state": context.recent_state(reason)}
+    withheld = context.live.withheld(result)
+    code, reason = withheld or (None, None)
+    header = {
+        "reason": reason,
+        "reason_code": code,
+        "waited_ms": 1000 * waited,
+        "state": context.recent_state(withheld),
+    }
     if result is None or not is_new:
         return pack(header, {})
     cube, layers = result.cube, result.layers

@@ -106,15 +106,6 @@ def test_after_a_restart_teaching_stays_off_until_confirmed(serve_simulator):
     assert (state["model"]["taught"], len(state["points"]), state["calibration"]["white"]) == (True, 2, white)
 
 
-def test_an_idle_case_waits_for_confirmation(serve_simulator, svm):
-    server = serve_simulator("--idle-minutes", 0.04)
-    server.ok("POST", "/v1/case")
-    teach_both(server)
-    eventually(lambda: server.state["case"]["waiting"])
-    assert live_model(server.ready()) == svm.id
-    assert server.ok("POST", "/v1/case/resume")["model"]["taught"]
-
-
 def test_what_was_taught_on_a_replay_does_not_reach_the_other_source(serve_simulator, simulated):
     server = serve_simulator("--fallback", simulated / "frames" / "simulated-2.tif")
     server.ok("POST", "/v1/case")

@@ -41,6 +41,7 @@ def test_a_whole_case_on_two_screens(serve_simulator, open_console, tmp_path):
     expect(other.locator("#case-name")).to_have_text(MARKUP)
 
     press(page, "Set exposure")
+    press(page, "Change exposure")
     expect(page.locator("#calibration")).to_have_text("Mismatched")
     expect(shown_map(page)).to_be_hidden()
     expect(page.locator("#toast")).to_contain_text("now take the dark")

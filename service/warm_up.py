@@ -4,21 +4,21 @@ import contextlib
 
 import numpy as np
 
-from ...camera.picture import colour_picture
-from ...core.choices import Device
-from ...core.errors import InputError
-from ...core.kernels.gpu import to_gpu
-from ...models.engines.blend import Blend
-from ...models.engines.linear import Linear
-from ...models.maps.blur import block_means
-from ...models.maps.mixing import plane_of, product
-from ...models.self_test import blank_calibration
-from ..station import Station
+from ..camera.picture import colour_picture
+from ..core.choices import Device
+from ..core.errors import InputError
+from ..core.kernels.gpu import to_gpu
+from ..models.engines.blend import Blend
+from ..models.engines.linear import Linear
+from ..models.maps.blur import block_means
+from ..models.maps.mixing import plane_of, product
+from ..models.self_test import blank_calibration
+from .station import Station
 
 
 def warm_up(station: Station) -> None:
     """The library has warmed each model's own kernels."""
-    sensor, calibration = station.rig.sensor, station.rig.calibration
+    sensor, calibration = station.defaults.rig.sensor, station.defaults.rig.calibration
     if sensor is None:
         return
     dtype = calibration.white.pixels.dtype if calibration else np.dtype(np.uint16)

@@ -4,14 +4,14 @@ import logging
 from collections.abc import Sequence
 from pathlib import Path
 
-from ...core.choices import Device
-from ...core.errors import InputError, reading
-from ...core.files import visible_files, write_whole
-from ...models.engines.compute import Compute
-from ...models.model import Model
-from ...models.self_test import gpu_fault, seconds_per_pixel, verify_device
-from ..data_folder import DataFolder
-from ..faults import ConflictError, NotFoundError
+from ..core.choices import Device
+from ..core.errors import InputError, reading
+from ..core.files import visible_files, write_whole
+from ..models.engines.compute import Compute
+from ..models.model import Model
+from ..models.self_test import gpu_fault, seconds_per_pixel, verify_device
+from .data_folder import DataFolder
+from .faults import ConflictError, NotFoundError
 
 MAX_MODELS = 50
 

@@ -1,0 +1,36 @@
+// The one next step that the map is waiting for, offered whichever tab is open.
+
+import { resume } from "./case.js";
+import { byId, onClick, write } from "./dom.js";
+import { store, update, watch } from "./store.js";
+
+/** @returns {{text: string, button: string, action: () => unknown} | null} */
+function nextStep() {
+  const { case: current, calibration } = store.state ?? {};
+  if (current?.waiting || current?.will_wait)
+    return {
+      text: `Is this still ${current.name || "the same patient"}?`,
+      button: "Same patient: resume",
+      action: resume,
+    };
+  if (store.tab === "calibrate" || store.still) return null;
+  if (calibration && calibration.status !== "ready")
+    return {
+      text: "There is no map until the camera is calibrated.",
+      button: "Go to calibration",
+      action: () => update({ tab: "calibrate" }),
+    };
+  return null;
+}
+
+onClick(byId("prompt-action"), () => nextStep()?.action());
+
+watch(
+  () => [nextStep()?.text],
+  () => {
+    const step = nextStep();
+    byId("prompt").hidden = !step;
+    write(byId("prompt-text"), step?.text ?? "");
+    write(byId("prompt-action"), step?.button ?? "");
+  },
+);

@@ -1,0 +1,27 @@
+"""What the live pipeline works from."""
+
+from dataclasses import dataclass, field
+
+from ...camera.calibration.light import LightWatch
+from ...camera.recording.writer import Recorder
+from ...camera.sensor import Sensor
+from ...models.maps.mapping import CalibratedModel, Display
+
+
+@dataclass(frozen=True, eq=False)
+class PipelineConfig:
+    """Swapped whole, and read once per frame. It states facts: `guards` decides what they mean for a map."""
+
+    calibrated_model: CalibratedModel
+    display: Display
+    sensor: Sensor | None = None
+    light: LightWatch = field(default_factory=LightWatch)
+    recorder: Recorder | None = None
+    in_case: bool = False
+    waiting: bool = False
+    unadopted: bool = False  # The model is a taught file that no open case has chosen.
+    too_slow: bool = False
+    missing: list[str] = field(default_factory=list)  # Among sensor, dark and white.
+    unconfirmed: dict[str, str] = field(
+        default_factory=dict
+    )  # References on offer, with why they are doubted.

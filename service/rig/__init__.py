@@ -1,0 +1,1 @@
+"""The camera as the operator sets it up: its sensor, source, exposure and references."""
