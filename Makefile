@@ -31,7 +31,7 @@ test-patient:
 
 # The long versions of the fault suite, and the soak run.
 faults: .venv/.dev
-	$(BIN)/pytest tests/faults --long
+	$(BIN)/pytest tests/faults tests/service/cases/test_sequences.py --long
 
 bench: .venv/.bench
 	$(BIN)/python -m bench.kernels

@@ -105,18 +105,23 @@ def _model(path: Path) -> Facts:
     from ..models.model import Model
     from ..models.onnx_file import takes_spectra
     from ..spectra.grader import Grader
-    from ..training.metrics import KEY_METRICS
+    from ..training.metrics import key_metrics
 
     if takes_spectra(path):
         facts = Grader.load(path).card.model_dump(mode="json", exclude={"novelty", "wavelet"})
     else:
         facts = ModelSummary.of(Model.load(path)).model_dump(mode="json")
     provenance, accuracy = facts.pop("provenance"), facts.pop("accuracy") or {}
-    figures = {
-        f"unseen_patients_{v}": {m: accuracy[v].get(m) for m in KEY_METRICS}
-        for v in ("shown", "plain")
-        if v in accuracy
+    titles = {
+        "shown": "unseen_patients_shown",
+        "worst": "worst_patient_shown",
+        "plain": "unseen_patients_plain",
     }
+    figures = {
+        title: {name: accuracy[key][name] for name in key_metrics(accuracy[key])}
+        for key, title in titles.items()
+        if accuracy.get(key)
+    } | {"never_shown": accuracy.get("never_shown") or None}
     return {"holds": "a model"} | facts | provenance | {"points": len(provenance["points"]) or None} | figures
 
 

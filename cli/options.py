@@ -33,12 +33,14 @@ Where = Annotated[Device, Option("--device", help="auto takes a GPU that gives t
 Colours = Annotated[Palette, Option("--palette", help="The map's colours.")]
 
 Data = Annotated[list[Path], Argument(help="SLIM Brain files or folders, manifests, or case folders.")]
-Classes = Annotated[Path | None, Option(help="A CSV of code,name for the manifest's label images.")]
+Classes = Annotated[Path | None, Option(help="A CSV of code,name,role for the manifest's label images.")]
 Seed = Annotated[int, Option(min=0, max=2**31, rich_help_panel=TRAINING)]
 Folds = Annotated[
     int | None,
     Option(
-        min=0, help="Groups of patients to hold out in turn, to earn the rules.", rich_help_panel=TRAINING
+        min=0,
+        help="Groups of patients to hold out in turn, to test which tissues may be shown.",
+        rich_help_panel=TRAINING,
     ),
 ]
 MaxPixels = Annotated[

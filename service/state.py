@@ -12,6 +12,7 @@ from ..camera.recording.writer import LOW_MINUTES, RecordingStatus, free_bytes
 from ..camera.settings import CameraSettings
 from ..core.choices import Device
 from ..models.maps.mapping import Display
+from ..models.maps.summary import NOT_AS_TAUGHT
 from ..models.rules import TeachingPoint
 from .cases.case import Case, CaseStatus
 from .live.guards import Reason
@@ -95,7 +96,8 @@ class State(BaseModel):
 def current_state(station: Station) -> State:
     moment_ms, live, case = 1000 * time.monotonic(), station.live, station.case
     source, frame, model = live.source, live.last_frame, live.config.calibrated_model.model
-    withheld, recorder = live.withheld(live.fresh()), case.recorder
+    result, recorder = live.fresh(), case.recorder
+    withheld = live.withheld(result)
     recording, minutes = recorder and recorder.status(), disk_minutes(station)
     calibration, absence = (
         _calibration(case, frame),
@@ -106,6 +108,8 @@ def current_state(station: Station) -> State:
         station.compute.alarm,
         *(station.data.damaged if case.status == CaseStatus.NONE else case.losses),
     ]
+    if result and result.map and result.map.matches_teaching is False:
+        alarms.append(NOT_AS_TAUGHT)
     if absence:
         alarms.append(f"{absence.cause}: confirm that this is still the same patient, or maps will stop")
     if recording and recording.problem:
@@ -133,7 +137,7 @@ def current_state(station: Station) -> State:
             kind=model.card.kind,
             taught=model.taught,
             simulated=model.card.provenance.simulated,
-            shows_healthy=model.card.rules.healthy_from is not None,
+            shows_healthy=model.card.shows_healthy,
         ),
         device=station.compute.device,
         device_reason=station.compute.reason,

@@ -140,7 +140,8 @@ class Server(httpx.Client):
         return response.json() if is_json else response.content
 
     def ready(self):
-        eventually(lambda: self.get("/readyz").is_success, 60)
+        """Wait for a map, or for a case that waits to be resumed."""
+        eventually(lambda: (reply := self.get("/readyz")).is_success or "case-waiting" in reply.text, 60)
         return self
 
     def withholds(self, code):

@@ -22,6 +22,7 @@ from ..settings import CameraSettings
 imagecodecs: Any = _imagecodecs  # Its stubs admit bytes only, though it takes any buffer.
 
 FORMAT_VERSION = 1
+METHOD = 2  # Raised whenever the same frame, references and model would give another map.
 PROFILE = "cortimap"
 SUFFIX = ".mcap"
 FRAMES, MAPS, EVENTS = "/frames", "/maps", "/events"
@@ -68,6 +69,7 @@ class MapHeader(ArrayHeader):
     model: str  # An attachment's name.
     calibration: CalibrationNames
     display: dict[str, Any]
+    method: int = 1
     device: Device = Device.CPU
     withheld: str | None = None  # Why the map was computed but not shown.
 

@@ -232,7 +232,8 @@ class Case:
         if withheld and withheld.reason != Reason.MODEL_TOO_SLOW:
             raise ConflictError(f"frame {frame} cannot be taught on: {withheld.message}", withheld.reason)
         cube = CalibratedModel(self.basis.model, calibration).cube_of(result.frame.pixels)
-        self.basis = replace(self.basis, lessons=lessons.adding(points, cube, result.frame.origin))
+        sensor = None if result.frame.calibration else self.basis.rig.sensor  # A recording brings its own.
+        self.basis = replace(self.basis, lessons=lessons.adding(points, cube, result.frame.origin, sensor))
 
     def undo_point(self) -> None:
         self.basis = replace(self.basis, lessons=self._lessons().undone())

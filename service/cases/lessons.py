@@ -13,6 +13,7 @@ from ...camera.cube import Cube
 from ...camera.formats.cubes import StoredCube, write_cube
 from ...camera.formats.images import read_image
 from ...camera.frame import Origin
+from ...camera.sensor import Sensor
 from ...core.errors import InputError
 from ...core.files import content_id, read_versioned, write_whole
 from ...models.maps.mapping import CalibratedModel
@@ -36,6 +37,7 @@ class _Entry(BaseModel):
 class _Saved(BaseModel):
     format_version: int = FORMAT_VERSION
     origin: Origin | None = None
+    sensor: Sensor | None = None  # That the taught model is bound to.
     entries: list[_Entry] = []
 
 
@@ -77,7 +79,9 @@ class Lessons:
     def points(self) -> list[TeachingPoint]:
         return self.model.card.provenance.points if self.model else [lesson.point for lesson in self.lessons]
 
-    def adding(self, points: Sequence[TeachingPoint], cube: Cube, origin: Origin) -> Self:
+    def adding(
+        self, points: Sequence[TeachingPoint], cube: Cube, origin: Origin, sensor: Sensor | None
+    ) -> Self:
         if self.saved.entries and origin != self.saved.origin:
             raise ConflictError(
                 f"the earlier points were taught on {self.saved.origin} frames; clear them first"
@@ -91,6 +95,7 @@ class Lessons:
         name, identity = f"{new_name()}.npy", content_id(cube.data.data)
         saved = _Saved(
             origin=origin,
+            sensor=sensor,
             entries=[
                 *self.saved.entries,
                 *(_Entry(point=lesson.point, cube=name, cube_id=identity) for lesson in lessons),
@@ -104,7 +109,7 @@ class Lessons:
         if not self.lessons:
             raise ConflictError("there is no point to undo")
         return self._taught(
-            _Saved(origin=self.saved.origin, entries=self.saved.entries[:-1]), self.lessons[:-1]
+            self.saved.model_copy(update={"entries": self.saved.entries[:-1]}), self.lessons[:-1]
         )._stored()
 
     def cleared(self) -> Self:
@@ -126,7 +131,7 @@ class Lessons:
 
     def _taught(self, saved: _Saved, lessons: Sequence[Lesson], cube: Cube | None = None) -> Self:
         used = [entry for entry, lesson in zip(saved.entries, lessons, strict=True) if len(lesson.spectra)]
-        model = teach(self.base, cube or self._cube(used[-1]), lessons) if used else None
+        model = teach(self.base, cube or self._cube(used[-1]), lessons, sensor=saved.sensor) if used else None
         return replace(self, saved=saved, lessons=tuple(lessons), model=model)
 
     def _stored(self) -> Self:

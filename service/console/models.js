@@ -3,21 +3,21 @@ import { attempt, byId, confirmed, make, onClick, percent, press } from "./dom.j
 import { store, update, watch } from "./store.js";
 
 /** @param {ModelFacts} model */
-function evidence({ accuracy, shows_healthy, provenance }) {
-  const healthy = shows_healthy ? "Shows healthy tissue" : "Shows healthy tissue only once taught";
-  if (!accuracy) return ["Not measured on unseen patients", healthy];
-  const {
-    overall_accuracy: right,
-    undecided,
-    tumour_sensitivity: found,
-    tumour_shown_healthy: missed,
-  } = accuracy.shown;
+function evidence({ accuracy, withheld, provenance, taught }) {
+  const untaught = Object.keys(withheld);
+  const shows = untaught.length ? `Undecided until taught: ${untaught.join(", ")}` : "Shows every tissue untaught";
+  if (taught) return ["Taught on one patient"];
+  if (typeof accuracy?.shown.overall_accuracy !== "number") return ["Not measured on unseen patients", shows];
+  /** @param {string} name */
+  const figure = (name) => `${percent(accuracy.shown[name] ?? 0)} (worst ${percent(accuracy.worst[name] ?? 0)})`;
+  const found = accuracy.never_shown.includes("tumour") ? "never shown" : `${figure("tumour_sensitivity")} found`;
+  const missed = accuracy.never_shown.includes("healthy")
+    ? "healthy is never shown"
+    : `${figure("tumour_shown_healthy")} shown as healthy`;
   return [
-    `${accuracy.patients} unseen ${provenance.simulated ? "simulated " : ""}patients: ${percent(right ?? 0)} right, ${percent(undecided ?? 0)} undecided`,
-    typeof found === "number"
-      ? `Tumour: ${percent(found)} found, ${percent(missed ?? 0)} shown as healthy`
-      : "No tumour was among them",
-    healthy,
+    `${accuracy.patients} unseen ${provenance.simulated ? "simulated " : ""}patients: ${percent(accuracy.shown.overall_accuracy)} right, ${percent(accuracy.shown.undecided ?? 0)} undecided`,
+    typeof accuracy.shown.tumour_sensitivity === "number" ? `Tumour: ${found}; ${missed}` : "No tumour was among them",
+    shows,
   ];
 }
 
@@ -55,6 +55,9 @@ async function showModels() {
       make("strong", "", `${model.name} · ${model.kind}`),
       ...evidence(model).map((line) => make("span", "", line)),
     );
+    card.title = Object.entries(model.withheld)
+      .map(([name, why]) => `${name}: ${why}`)
+      .join("\n");
     press(card, model.name === store.state?.model.name);
     onClick(card, () => choose(model));
     return card;

@@ -3,6 +3,7 @@
 import { resume } from "./case.js";
 import { byId, onClick, write } from "./dom.js";
 import { store, update, watch } from "./store.js";
+import { startTeaching } from "./teach.js";
 
 /** @returns {{text: string, button: string, action: () => unknown} | null} */
 function nextStep() {
@@ -19,6 +20,12 @@ function nextStep() {
       text: "There is no map until the camera is calibrated.",
       button: "Go to calibration",
       action: () => update({ tab: "calibrate" }),
+    };
+  if (store.tab !== "teach" && store.live?.labels && !store.state?.model.taught && !store.state?.model.shows_healthy)
+    return {
+      text: "Grey tissue is undecided until the model has been taught.",
+      button: "Teach this patient",
+      action: startTeaching,
     };
   return null;
 }

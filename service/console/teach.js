@@ -1,16 +1,36 @@
-import { call } from "./api.js";
+import { call, changeState } from "./api.js";
 import { attempt, byId, confirmed, field, onClick, write } from "./dom.js";
-import { store, watch } from "./store.js";
+import { store, update, watch } from "./store.js";
 import { TissuePicker } from "./tissues.js";
 import { tapListeners } from "./viewport.js";
 
 const picker = new TissuePicker(byId("teach-tissues"));
 
+/** While leading a newcomer: the tissues that are still to be asked for. @type {string[]} */
+let toAskFor = [];
+
+/** One tap leads here. It then asks for healthy tissue and for tumour, one point each. */
+export async function startTeaching() {
+  if (!store.state?.case) await changeState("POST", "case");
+  update({ tab: "teach" });
+  toAskFor = ["healthy", "tumour"];
+  askForNext();
+}
+
+function askForNext() {
+  picker.chosen = toAskFor[0] ?? null;
+  showPanel();
+}
+
 tapListeners.push((place, { frame }) => {
   if (store.tab !== "teach") return;
-  attempt(() => {
-    if (!picker.chosen) throw new Error("pick a tissue first");
-    return call("POST", "teaching/points", { frame, points: [{ ...place, tissue: picker.chosen }] });
+  attempt(async () => {
+    const tissue = picker.chosen;
+    if (!tissue) throw new Error("pick a tissue first");
+    await call("POST", "teaching/points", { frame, points: [{ ...place, tissue }] });
+    if (toAskFor[0] !== tissue) return;
+    toAskFor.shift();
+    askForNext();
   });
 });
 
@@ -23,6 +43,7 @@ onClick(byId("clear"), async () => {
 function advice(points) {
   const taught = new Set(points.map(({ tissue }) => tissue));
   if (!store.state?.case || store.state.case.waiting) return "Teaching belongs to a case. Start or resume one first.";
+  if (toAskFor[0] === picker.chosen) return `Now tap a place that you know is ${picker.chosen}.`;
   if (taught.has("healthy") && !taught.has("tumour"))
     return "With no tumour taught, only tissue very like your points is shown as healthy.";
   if (!taught.has("healthy") && !store.state.model.shows_healthy)
@@ -35,23 +56,26 @@ watch(
   () => [store.tab],
   () => {
     picker.chosen = null;
+    toAskFor = [];
   },
 );
 
+function showPanel() {
+  const points = store.state?.points ?? [];
+  picker.offer(store.model?.legend ?? [], (name) => {
+    const count = points.filter(({ tissue }) => tissue === name).length;
+    return count ? ` · ${count}` : "";
+  });
+  field("undo").disabled = field("clear").disabled = !points.length;
+  const doubted = points.findLast(({ warning }) => warning);
+  write(
+    byId("teach-note"),
+    doubted ? `The ringed ${doubted.tissue} point ${doubted.warning}.` : advice(points),
+    doubted ? "warning" : "",
+  );
+}
+
 watch(
   () => [store.tab, store.model, store.palette, JSON.stringify(store.state?.points), store.state?.case?.waiting],
-  () => {
-    const points = store.state?.points ?? [];
-    picker.offer(store.model?.legend ?? [], (name) => {
-      const count = points.filter(({ tissue }) => tissue === name).length;
-      return count ? ` · ${count}` : "";
-    });
-    field("undo").disabled = field("clear").disabled = !points.length;
-    const doubted = points.findLast(({ warning }) => warning);
-    write(
-      byId("teach-note"),
-      doubted ? `The ringed ${doubted.tissue} point ${doubted.warning}.` : advice(points),
-      doubted ? "warning" : "",
-    );
-  },
+  showPanel,
 );

@@ -69,9 +69,14 @@ interface ModelFacts {
   classes: Record<string, string>;
   legend: LegendEntry[];
   wavelengths_nm: number[] | null;
-  shows_healthy: boolean;
+  withheld: Record<string, string>;
   provenance: { simulated: boolean };
-  accuracy: { patients: number; shown: Record<string, number | null> } | null;
+  accuracy: {
+    patients: number;
+    shown: Record<string, number | null>;
+    worst: Record<string, number | null>;
+    never_shown: string[];
+  } | null;
   tissues: { means: Record<string, number[]>; spreads: Record<string, number[]> } | null;
 }
 

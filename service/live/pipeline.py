@@ -6,7 +6,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from ...camera.frame import Frame
-from ...camera.recording.format import CalibrationNames, MapHeader
+from ...camera.recording.format import METHOD, CalibrationNames, MapHeader
 from ...core.choices import Device
 from ...core.errors import InputError
 from ...models.engines.compute import Compute
@@ -84,6 +84,7 @@ class Pipeline:
                 model=attachment_name(calibrated_model.model),
                 calibration=CalibrationNames.of(calibration),
                 display=result.display.model_dump(),
+                method=METHOD,
                 device=tissue_map.device,
                 withheld=withheld.message if withheld else "it was stale" if result.age > stale_s else None,
             )

@@ -9,6 +9,8 @@ import pytest
 import torch
 
 from cortimap.camera.calibration.references import read_reference
+from cortimap.camera.recording.format import METHOD
+from cortimap.camera.recording.reader import Recording
 from cortimap.models.model import Model
 from cortimap.service.cases.snapshots import read_snapshot
 from cortimap.spectra.formats.files import read_spectra
@@ -32,17 +34,22 @@ def camera(stored):
 def test_models_references_and_cubes_give_their_labels(stored, kind, tmp_path):
     inputs = stored / "frame.tif", stored / "cube.npy"
     succeed("classify", *inputs, *camera(stored), "--model", stored / f"{kind}.onnx", "--out", tmp_path)
-    for name in ("frame", "cube"):  # Another CPU may round a pixel differently.
-        assert (
-            np.mean(np.load(tmp_path / f"{name}.labels.npy") == np.load(stored / f"{kind}.labels.npy")) > 0.99
-        )
+    expected = np.load(stored / f"{kind}.labels.npy")
+    if stored.name == "v1":  # Its rule for healthy is no longer trusted, and its frame has flat blocks.
+        expected[expected == 1] = 255
+    for name in ("cube",) if stored.name == "v1" else ("cube", "frame"):  # Another CPU may round differently.
+        assert np.mean(np.load(tmp_path / f"{name}.labels.npy") == expected) > 0.99
+    assert np.load(tmp_path / "frame.labels.npy").shape == expected.shape
     assert read_reference(stored / "white.tif").conditions.camera.exposure_us == 70_000
 
 
 def test_a_recording_replays(stored, tmp_path):
-    run("replay", stored / "recording.mcap", "--out", tmp_path)
+    _, output, _ = run("replay", stored / "recording.mcap", "--out", tmp_path)
     figures = json.loads((tmp_path / "replay.json").read_text())
-    assert (figures["frames"] >= 2, figures["share_differing"] < 0.01) == (True, True)
+    with Recording(stored / "recording.mcap") as recording:
+        header, labels = recording.map(0)
+    assert (figures["frames"] >= 2, labels.shape, 1 in labels) == (True, (24, 32), True)
+    assert "earlier method" in output if header.method < METHOD else figures["share_differing"] < 0.01
 
 
 def test_a_case_resumes_with_its_teaching_snapshots_and_labels(stored, serve, tmp_path):

@@ -7,6 +7,7 @@ import pytest
 
 from cortimap.camera.recording.reader import Recording
 from cortimap.models.model import Model
+from cortimap.training.datasets.discovery import read_cohort
 from support import deep_inside, eventually, frames_of, refusal, run, succeed, unpack
 
 
@@ -214,3 +215,27 @@ def test_labels_saved_from_a_recording_train_a_model(recorded, tmp_path):
         sum(pixels.values()),
         True,
     )
+
+
+def test_labels_made_on_a_replay_keep_the_patient_that_it_shows(serve_simulator, simulated):
+    server = serve_simulator("--fallback", simulated / "frames" / "simulated-2.tif")
+
+    def record_and_label(**signature):
+        name = server.ready().ok("POST", "/v1/recording")["recording"]["name"].removesuffix(".mcap")
+        wait_frames(server, 4)
+        server.ok("DELETE", "/v1/recording")
+        server.ok("POST", "/v1/labelling", {"recording": name, "frame": 1})
+        region = {"row": 50, "column": 80, "tissue": "healthy", "threshold": 0.1}
+        server.ok("POST", "/v1/labelling/regions", region)
+        return name, server.post("/v1/labelling/save", json={"labelled_by": "a test"} | signature)
+
+    server.ok("POST", "/v1/case")
+    original, _ = record_and_label(patient="P-17")
+    server.ok("DELETE", "/v1/case")
+    second = server.ok("POST", "/v1/case")["case"]["id"]
+    server.ok("PUT", "/v1/source", {"use": "recording", "recording": original})
+    assert record_and_label()[1].is_success
+    server.ok("PUT", "/v1/source", {"use": "fallback"})
+    assert "give the patient ID" in record_and_label()[1].json()["detail"]
+    server.ok("POST", "/v1/labelling/save", {"labelled_by": "a test", "patient": "simulated-2"})
+    assert sorted(read_cohort([server.data / "cases" / second]).patients) == ["P-17", "simulated-2"]

@@ -7,7 +7,7 @@ import pytest
 from playwright.sync_api import expect
 
 from cortimap.camera.recording.reader import Recording
-from support import deep_inside, eventually, succeed, tap_pixel
+from support import deep_inside, eventually, frames_of, succeed, tap_pixel
 
 MARKUP = '<img src=x onerror="throw 1"> & <b>Zoë</b>'
 
@@ -49,7 +49,7 @@ def test_a_whole_case_on_two_screens(serve_simulator, open_console, tmp_path):
     expect(page.locator("#calibration")).to_have_text("Needs white")
     press(page, "Take white")
     expect(page.locator(".card").first).to_contain_text(
-        re.compile(r"4 unseen simulated patients: \d+% right")
+        re.compile(r"24 unseen simulated patients: \d+% right")
     )
     press(page, "forest")
     expect(other.locator("#model")).to_have_text("forest")
@@ -224,3 +224,45 @@ def test_a_new_layer_needs_one_definition(serve_simulator, open_console, tmp_pat
         recorded = recording.layers_of(recording.index_of(recording.map(2)[0].frame))["side"]
     for values in (recorded, np.load(next(server.data.glob("snapshots/*/side.npy")))):
         np.testing.assert_array_equal(values[9, :4], [-1, 0, 1, np.nan])
+
+
+def test_a_question_left_open_cannot_end_the_next_patients_case(serve_simulator, open_console):
+    server = serve_simulator()
+    server.ok("POST", "/v1/case", {"name": "First"})
+    server.ok("POST", "/v1/references/white", {"frames": 2})
+    page = open_console(server)
+    with page.expect_request("**/v1/recording") as sent:
+        expect(page.locator("#case-name")).to_have_text("First")
+        press(page, "Record")
+    assert sent.value.headers["x-cortimap-case"] == server.state["case"]["id"]
+    press(page, "End case")
+    expect(page.locator("#question")).to_be_visible()
+    server.ok("DELETE", "/v1/case")
+    server.ok("POST", "/v1/case", {"name": "Second"})
+    expect(page.locator("#question")).to_be_hidden()
+
+    press(page, "Go to calibration")
+    expect(page.locator("#white-note")).to_contain_text(re.compile(r"Taken .*20\d\d.* used in First"))
+    press(page, "Use that white")
+    expect(shown_map(page)).to_be_visible()
+    open_tab(page, "Review")
+    server.ok("DELETE", "/v1/case")
+    expect(page.locator("#case-name")).to_have_text("None")
+    assert page.locator("#place").is_visible(), "news from the server never changes the user's tab"
+
+
+def test_a_newcomer_is_led_to_teaching_in_three_taps(
+    serve, small_svm, camera_options, open_console, tmp_path
+):
+    (tmp_path / "demo.onnx").write_bytes(small_svm.content)
+    server = serve("--model", tmp_path / "demo.onnx", *camera_options, "--source", "simulator").ready()
+    with server.websocket() as stream:
+        likeliest = next(frames_of(stream))["first"]
+    page = open_console(server)
+    press(page, "Teach this patient")
+    for label, name in ((1, "healthy"), (2, "tumour")):
+        expect(page.locator("#teach-note")).to_contain_text(f"know is {name}")
+        expect(shown_map(page)).to_be_visible()
+        tap_pixel(page, *deep_inside(likeliest, label))
+    expect(page.locator("#taught")).to_have_text("Taught, 2")
+    expect(page.locator("#legend")).to_contain_text(re.compile(r"Healthy[1-9]\d%"))
