@@ -125,12 +125,14 @@ def read_envi(path: Path) -> StoredCube:
     return StoredCube(values, _nanometres(listed) if listed else None)
 
 
-def write_cube(path: Path, cube: Cube, *, mat73: bool = False, durable: bool = False) -> None:
+def write_cube(
+    path: Path, cube: Cube, *, mat73: bool = False, reflectance: bool = False, durable: bool = False
+) -> None:
     """Write in the format that the suffix names. `.hdr` is ENVI, with its data in `<stem>.raw`.
 
-    `durable` makes it survive a power cut.
+    `reflectance` leaves out the normalisation. `durable` makes it survive a power cut.
     """
-    values = np.ascontiguousarray(cube.spectra)
+    values = np.ascontiguousarray(cube.spectra * cube.brightness[..., None] if reflectance else cube.spectra)
     wavelengths = [] if cube.wavelengths is None else cube.wavelengths.tolist()
     fields = {"format_version": FORMAT_VERSION, "wavelengths_nm": wavelengths}
     match path.suffix.lower():

@@ -67,9 +67,9 @@ class Lessons:
                 cube = empty._cube(entries[0])
             except InputError as error:
                 lose(error)
-                nothing = np.empty((0, base.card.bands))
+                nothing = np.empty((0, base.card.bands)), np.empty((0, 2), int)
                 lessons += [
-                    Lesson(entry.point.model_copy(update={"warning": _LOST}), nothing) for entry in entries
+                    Lesson(entry.point.model_copy(update={"warning": _LOST}), *nothing) for entry in entries
                 ]
             else:
                 lessons += lessons_from(base, cube, [entry.point for entry in entries])

@@ -182,6 +182,8 @@ def test_a_case_warns_and_then_waits_once_the_tissue_has_left_the_view(theatre):
 
 def test_nonsense_is_refused_as_a_reference_or_asked_about(theatre, scene, tmp_path):
     server = theatre.start()
+    server.ok("POST", "/v1/case")
+    theatre.take("white")
     calibration = server.ready().labels()[1]["x-cortimap-calibration"]
     white = np.load(theatre.views / "white.npy") - 14.0
 
