@@ -27,10 +27,10 @@ from cortimap.training.train import train
 from .common import DATA, print_table
 
 GRID = {
-    "_PICTURE_WEIGHT": (20, 10_000),
-    "_VESSEL_PRIOR": (0.15, 1),
-    "_SHARPNESS": (1, 2),
-    "_CRITICAL_ODDS": (1, 1.25, 2),
+    "_REGIONAL_WEIGHT": (0, 5),
+    "_VESSEL_PRIOR": (0.4, 1),
+    "_SHARPNESS": (1.5, 2.5),
+    "_CRITICAL_ODDS": (1, 1.15, 1.6),
 }
 FIGURES = (
     "overall_accuracy",
@@ -112,7 +112,9 @@ def with_settings_of_the_others(patients: Patients) -> list[Metrics]:
     for settings in itertools.product(*GRID.values()):
         with patch.multiple(teaching, **dict(zip(GRID, settings, strict=True))):
             table.append(scores(patients))
-    merit = np.array([[metrics["tumour_dice"] for metrics in row] for row in table])
+    merit = np.array(
+        [[(m["tumour_dice"] or 0) - (m["tumour_shown_healthy"] or 0) for m in row] for row in table]
+    )
     chosen = (merit.sum(axis=1, keepdims=True) - merit).argmax(axis=0)
     return [table[best][patient] for patient, best in enumerate(chosen)]
 

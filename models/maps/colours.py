@@ -36,6 +36,7 @@ _TISSUE_COLOURS: dict[Palette, dict[str, Colour]] = {
 NO_READING_COLOUR, UNDECIDED_COLOUR = (0, 0, 0), (62, 65, 70)
 _HATCH_PERIOD = 8
 _HATCH_STRENGTH = 0.3
+_STAMP_ROWS = 200  # A stamp grows by its own size for each so many rows.
 
 
 def class_colours(classes: dict[int, str], palette: Palette = Palette.ACCESSIBLE) -> dict[int, Colour]:
@@ -82,14 +83,15 @@ def _hatch(
 
 def stamped(picture: np.ndarray, text: str) -> np.ndarray:
     """A copy with a word in the corner, for pictures that must not pass for the patient."""
-    picture, font, scale = picture.copy(), cv2.FONT_HERSHEY_SIMPLEX, 0.35
-    (width, height), _ = cv2.getTextSize(text, font, scale, 1)
-    cv2.rectangle(picture, (0, 0), (width + 5, height + 4), (255, 255, 255), cv2.FILLED)
-    return cv2.putText(picture, text, (3, height + 1), font, scale, (0, 0, 0), 1, cv2.LINE_AA)
+    picture, font, zoom = picture.copy(), cv2.FONT_HERSHEY_SIMPLEX, max(1, round(len(picture) / _STAMP_ROWS))
+    scale = 0.35 * zoom
+    (width, height), _ = cv2.getTextSize(text, font, scale, zoom)
+    cv2.rectangle(picture, (0, 0), (width + 5 * zoom, height + 4 * zoom), (255, 255, 255), cv2.FILLED)
+    return cv2.putText(picture, text, (3 * zoom, height + zoom), font, scale, (0, 0, 0), zoom, cv2.LINE_AA)
 
 
 def png_bytes(picture: np.ndarray) -> bytes:
-    """From RGB, or from one channel."""
+    """A PNG file's content, from (rows, columns, 3) RGB or from one channel."""
     pixels = cv2.cvtColor(picture, cv2.COLOR_RGB2BGR) if picture.ndim == 3 else picture
     # For flat areas of colour, this is both the quickest and the smallest.
     options = [cv2.IMWRITE_PNG_COMPRESSION, 1, cv2.IMWRITE_PNG_FILTER, cv2.IMWRITE_PNG_FILTER_NONE]

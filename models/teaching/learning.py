@@ -29,18 +29,19 @@ from ..rules import EVEN_ODDS, Rules, TaughtSensor, TeachingPoint, TissueStatist
 MAX_POINTS = 60
 
 _HARMLESS_ODDS = 1.5
-_CRITICAL_ODDS = 1.25
+_CRITICAL_ODDS = 1.15
 _RADIUS = 4
 _ALIKE = 6.0  # Times the usual squared distance between neighbours.
 _NOISE_SIGMA = 2.0
-_ROUNDS = 5
+_ROUNDS = 4
 _SURE = 0.6
 _OWN_COVARIANCE = 0.8
 _SAMPLE = 8000
-_PICTURE_WEIGHT = 20  # The picture moves a mean as much as this many pixels at its point would, and no more.
-_VESSEL_PRIOR = 0.15  # Against 1 for other tissues: vessels cover little of a picture.
-_SURPLUS_DISCOUNT = 0.5
-_SHARPNESS = 2.0  # The map averages over neighbours, which a single pixel's odds do not allow for.
+_PICTURE_WEIGHT = 100  # The picture moves a mean as much as this many pixels at its point would, and no more.
+_VESSEL_PRIOR = 0.4  # Against 1 for other tissues: vessels cover little of a picture.
+_REGIONAL_WEIGHT = 5.0  # Smoothing removes noise, but not how a tissue varies from place to place.
+_SURPLUS_DISCOUNT = 0.15
+_SHARPNESS = 2.5  # The map averages over neighbours, which a single pixel's odds do not allow for.
 
 
 @dataclass(frozen=True, eq=False)
@@ -229,6 +230,7 @@ def _self_train(
     means = starts = np.array([*(lesson.spectra.mean(axis=0) for lesson in lessons), *untaught])
     seeds = np.vstack([lesson.spectra for lesson in lessons])
     seed_counts = np.array([len(lesson.spectra) for lesson in lessons] + [0] * len(untaught))
+    at_stake = np.array([card.roles.get(label) != Role.OTHER for label in card.labels[owners].tolist()])
     prior = covariance = np.array(statistics.covariance)
     metric, weights = healthy_similarity.whitening(prior), picture.usable.astype(np.float32)
     for _ in range(_ROUNDS):
@@ -245,7 +247,12 @@ def _self_train(
         residuals = np.vstack([spectra - found[components], seeds - means.repeat(seed_counts, axis=0)])
         own = (residuals.T @ residuals + len(prior) * prior) / (len(residuals) + len(prior))
         level = np.trace(metric @ own @ metric.T) / len(prior)
-        covariance = _OWN_COVARIANCE * own + (1 - _OWN_COVARIANCE) * level * prior
+        tissue_means = (same_tissue * counts) @ found / (same_tissue @ counts)[:, None]
+        offsets = (picture.local[sure] - tissue_means[components])[at_stake[components]]
+        regional = offsets.T @ offsets / (len(offsets) + 1)
+        covariance = (
+            _OWN_COVARIANCE * own + (1 - _OWN_COVARIANCE) * level * prior + _REGIONAL_WEIGHT * regional
+        )
     return _mixture(means, covariance, log_priors, _SHARPNESS)
 
 
