@@ -19,7 +19,7 @@ def test_a_real_dark_passes_and_a_real_dim_field_does_not(shared, real_calibrati
 def test_a_drape_is_doubted_as_a_first_white_and_under_a_new_light(scene, exposure, cause):
     white, dark, sensor = scene.reference("white"), scene.reference("dark"), scene.sensor
     cells = np.linalg.solve(sensor.matrix, drape_reflectance(sensor.wavelengths))
-    tint = sensor.mosaic(np.tile(cells, (*scene.cube_shape, 1)), scene.frame_shape)
+    tint = np.tile(cells.reshape(5, 5), (101, 171))[: scene.frame_shape[0], : scene.frame_shape[1]]
     drape = Reference((14 + exposure * tint * (white.pixels - 14.0)).astype(np.uint16), "drape")
     assert cause in white_doubt(sensor, drape, dark, [], new_light=False)
     assert "far darker" in white_doubt(sensor, drape, dark, [white], new_light=True)

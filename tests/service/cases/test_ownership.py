@@ -197,7 +197,7 @@ def test_nonsense_is_refused_as_a_reference_or_asked_about(theatre, scene, tmp_p
 
     def tinted(spectrum):
         cells = np.linalg.solve(scene.sensor.matrix, spectrum)
-        return white * scene.sensor.mosaic(np.tile(cells, (100, 170, 1)), white.shape)
+        return white * np.tile(cells.reshape(5, 5), (101, 171))[: len(white), : white.shape[1]]
 
     drape = tinted(np.interp(scene.sensor.wavelengths, (700, 780), (0.07, 0.37)))
     for light, cause in ((drape, "its filters read"), (np.full(white.shape, 46.0), "grow with the exposure")):

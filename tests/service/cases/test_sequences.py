@@ -78,6 +78,7 @@ class Operation(RuleBasedStateMachine):
         self.models = ("unmarked", "other")
         self.known_to_second_screen = "none"
         self.calibrations, self.snapshots = {}, set()
+        self.steps_since_start = 0
         theatre.start(models=self.models)
 
     def teardown(self):
@@ -173,11 +174,12 @@ class Operation(RuleBasedStateMachine):
 
         self.waiting = eventually(slept)
 
+    @precondition(lambda self: self.steps_since_start >= 6)  # A start takes as long as ten other steps.
     @rule(origin=st.sampled_from(["0,0", "0,0", "1,0"]), models=st.sampled_from([2, 2, 1]))
     def kill_and_restart(self, origin, models):
         self.origin, self.models = origin, ("unmarked", "other")[:models]
         self.theatre.restart("--origin", origin, models=self.models)
-        self.waiting = self.case is not None
+        self.waiting, self.steps_since_start = self.case is not None, 0
         if not self.waiting:
             self.now = Expected()
 
@@ -221,6 +223,7 @@ class Operation(RuleBasedStateMachine):
     @invariant()
     def all_that_was_confirmed_is_in_force_and_nothing_else(self):
         next(self.steps)
+        self.steps_since_start += 1
         state, now = self.server.state, Expected() if self.waiting else self.now
         assert (state["case"] and (state["case"]["id"], state["case"]["waiting"])) == (
             self.case and (self.case, self.waiting)
@@ -278,5 +281,6 @@ def test_random_sequences_keep_each_case_whole_and_apart(tmp_path, views, theatr
     )
     for number in itertools.count():
         run_state_machine_as_test(seed(number)(operation), settings=limits)
-        if next(steps) - number >= wanted:
+        print(f"{(done := next(steps) - number)} steps")
+        if done >= wanted:
             break
