@@ -25,10 +25,17 @@ export class Refusal extends Error {
  * @param {unknown} [body]
  */
 export async function request(method, path, body) {
-  const headers = new Headers({ "Content-Type": "application/json" });
+  const headers = new Headers({
+    "Content-Type": body instanceof Blob ? "application/octet-stream" : "application/json",
+  });
   if (method !== "GET") headers.set("X-Cortimap-Case", store.caseId);
   if (token()) headers.set("Authorization", `Bearer ${token()}`);
-  const options = { method, headers, body: JSON.stringify(body), signal: AbortSignal.timeout(60_000) };
+  const options = {
+    method,
+    headers,
+    body: body instanceof Blob ? body : JSON.stringify(body),
+    signal: AbortSignal.timeout(60_000),
+  };
   const response = await fetch(`v1/${path}`, options).catch(() => {
     throw new Error("the server does not answer");
   });

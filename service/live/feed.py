@@ -154,8 +154,11 @@ class LiveFeed:
 
     def hold(self, number: int | None) -> FrameResult:
         result = self.seen(number)
-        self._held.append(replace(result, cube=None, map=None))
+        self.keep(result)
         return result
+
+    def keep(self, result: FrameResult) -> None:
+        self._held.append(replace(result, cube=None, map=None))
 
     @contextlib.contextmanager
     def tapped(self, tap: Callable[[Frame], None]) -> Iterator[None]:
