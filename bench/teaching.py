@@ -80,7 +80,6 @@ def whole_frames(patients: Patients, names: list[str], *, stacked: bool) -> Pati
     result = []
     for (base, _), name in zip(patients, names, strict=True):
         frame = read_image(folder / "frames" / f"{name}.tif")
-        assert isinstance(frame, np.ndarray)
         cube = calibration.to_cube(frame, stacked=stacked)
         result.append(
             (base, Labelled(cube, read_labels(folder / "labels" / f"{name}.png", None) * cube.readable))

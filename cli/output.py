@@ -9,6 +9,7 @@ from ..core.progress import console
 
 
 def report_error(error: Exception) -> None:
+    """Print the error as one line, on standard error."""
     named = isinstance(error, OSError) and error.filename
     console.print(
         f"error: {error.filename}: {error.strerror}"
@@ -18,6 +19,7 @@ def report_error(error: Exception) -> None:
 
 
 def print_metrics(title: str, metrics: Mapping[str, Any], names: Sequence[str]) -> None:
+    """Print those of the named figures that have a value, on one line."""
     figures = (
         f"{name.replace('_', ' ')} {metrics[name]:.3f}" for name in names if metrics.get(name) is not None
     )
@@ -38,5 +40,6 @@ def print_accuracy(
 
 
 def refuse_overwriting(out: Path, *inputs: Path | None) -> None:
+    """Raise InputError if `out` is one of the inputs."""
     if out.exists() and any(path and path.exists() and out.samefile(path) for path in inputs):
         raise InputError(f"{out}: is one of the inputs; choose another --out")

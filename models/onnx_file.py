@@ -31,10 +31,12 @@ def image_graph(
 
 
 def constants_of(graph: onnx.GraphProto) -> dict[str, np.ndarray]:
+    """The graph's constant tensors, by name."""
     return {tensor.name: numpy_helper.to_array(tensor) for tensor in graph.initializer}
 
 
 def serialise(graph: onnx.GraphProto, card: BaseModel) -> bytes:
+    """The content of an ONNX file with this graph, and each of the card's fields as JSON in its metadata."""
     opsets = [helper.make_opsetid("", OPSET), helper.make_opsetid("ai.onnx.ml", ML_OPSET)]
     model = helper.make_model(graph, opset_imports=opsets, ir_version=IR_VERSION, producer_name="cortimap")
     fields = card.model_dump(mode="json")
@@ -44,6 +46,7 @@ def serialise(graph: onnx.GraphProto, card: BaseModel) -> bytes:
 
 
 def takes_spectra(path: Path) -> bool:
+    """Whether the file holds a model of single spectra, not of cubes."""
     with reading(path, "ONNX model"):
         graph = onnx.load_model_from_string(read_limited(path, MAX_MODEL_BYTES)).graph
         return any(value.name == SPECTRUM for value in graph.input)

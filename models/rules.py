@@ -91,13 +91,9 @@ class Rules(BaseModel):
     taught_picture: TaughtPicture | None = None
     taught_sensor: TaughtSensor | None = None
 
-    @property
-    def healthy_from(self) -> float | None:
-        return self.minimum_odds.get(1)
-
 
 class TissueStatistics(BaseModel):
-    """Of the training pixels, by label."""
+    """The training pixels' normalised spectra: each label's mean and standard deviation, band by band."""
 
     model_config = KEYED_BY_ALIAS
 

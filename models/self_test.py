@@ -75,7 +75,7 @@ def verify_device(compute: Compute, model: Model) -> None:
 
 
 def blank_calibration(sensor: Sensor, dtype: np.dtype) -> Calibration:
-    """For frames of 4×4 cells."""
+    """A calibration with flat references, for frames of 4×4 mosaic blocks."""
     sensor = sensor.model_copy(update={"area": None, "frame_shape": None, "origin": (0, 0)})
     white = np.full(np.multiply(sensor.pattern, 4), sensor.full_scale(dtype) // 2, dtype)
     return Calibration(sensor, Reference(white, "white"), Reference(np.zeros_like(white), "dark"))

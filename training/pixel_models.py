@@ -105,6 +105,7 @@ def fit_svm(spectra: np.ndarray, labels: np.ndarray, c: float = 1.0) -> Pipeline
 
 
 def export_svm(estimator: Any) -> onnx.GraphProto:
+    """The graph of `fit_svm`'s pipeline, folded into one linear layer."""
     svm, platt = estimator[0], estimator[1]
     weights, biases = platt.coef_ @ svm.weights_, platt.coef_ @ svm.biases_ + platt.intercept_
     if len(weights) == 1:
@@ -115,10 +116,12 @@ def export_svm(estimator: Any) -> onnx.GraphProto:
 def fit_forest(
     spectra: np.ndarray, labels: np.ndarray, seed: int, depth: int | None = None
 ) -> RandomForestClassifier:
+    """A forest fitted to (pixels, bands) spectra, of full depth unless one is given."""
     return RandomForestClassifier(TREES, max_depth=depth, random_state=seed, n_jobs=-1).fit(spectra, labels)
 
 
 def trees_of(members: Any) -> list[Tree]:
+    """The nodes of each of scikit-learn's fitted trees."""
     trees = (member.tree_ for member in members)
     return [
         Tree(t.children_left, t.children_right, t.feature, t.threshold, t.value[:, 0].astype(np.float32))
@@ -127,6 +130,7 @@ def trees_of(members: Any) -> list[Tree]:
 
 
 def export_forest(estimator: Any) -> onnx.GraphProto:
+    """The graph of a fitted forest."""
     return forest_graph(trees_of(estimator.estimators_), bands=estimator.n_features_in_)
 
 

@@ -24,6 +24,7 @@ class Recipe:
 
     @property
     def held_out_folds(self) -> int:
+        """The number of groups of patients that are held out in turn; under 2, none is."""
         # Each fold is one more training run, which for the paper's network takes long.
         return {Kind.CNN3D: 2, Kind.CNN_LIVE: 3}.get(self.kind, 5) if self.folds is None else self.folds
 

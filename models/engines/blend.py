@@ -34,6 +34,7 @@ def _rename(nodes: list[onnx.NodeProto], old: str, new: str) -> None:
 
 
 def blend_graph(base: onnx.GraphProto, head: Linear) -> onnx.GraphProto:
+    """One graph that gives the head's classes, and divides its last one as the base graph does."""
     bands, classes = head.shape[0], head.shape[1] - 1
     top = compose.add_prefix_graph(head.graph(), _HEAD, rename_nodes=False, rename_inputs=False)
     nodes = [*base.node, *top.node, *_joining_nodes()]

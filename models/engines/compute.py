@@ -33,6 +33,7 @@ class Compute:
             raise InputError(f"--device is cuda, but {reason}")
 
     def hand_over(self, error: Exception) -> None:
+        """Move to the CPU for good after a failure at work, and set the alarm."""
         self.device, self.reason = Device.CPU, f"the GPU failed: {in_brief(error)}"
         self.alarm = "the GPU failed, and the CPU has taken over; restart the service to try it again"
         logger.error("the CPU takes over, because %s", self.reason)

@@ -9,11 +9,13 @@ class Engine(Protocol):
     """Runs one graph."""
 
     @property
-    def name(self) -> str: ...
+    def name(self) -> str:
+        """What runs the graph, in words for users."""
+        ...
 
     @property
     def shape(self) -> tuple[int, int]:
-        """Bands in, classes out."""
+        """The number of bands that it takes, and of classes that it gives."""
         ...
 
     def probabilities(self, data: Array) -> Array:

@@ -34,6 +34,7 @@ class Linear:
 
     @classmethod
     def from_graph(cls, graph: onnx.GraphProto) -> Self | None:
+        """The engine for a graph that `graph` made, or None for any other."""
         if list(graph.node) != _NODES:
             return None
         constants = constants_of(graph)
@@ -49,6 +50,7 @@ class Linear:
         return self.weights.shape[1], len(self.membership)
 
     def graph(self) -> onnx.GraphProto:
+        """The ONNX graph that computes the same probabilities."""
         constants = {
             "weights": self.weights[:, :, None, None].astype(np.float32),
             "biases": self.biases.astype(np.float32),

@@ -25,6 +25,7 @@ _strip_threads = ThreadPoolExecutor(thread_count(), "strips")
 
 
 def open_session(content: bytes, *, threads: int | None = None, provider: str = CPU) -> Any:
+    """An ONNX Runtime session on this very provider. Raises if it would fall back to another."""
     import onnxruntime
 
     _refuse_huge_tensors(content)
@@ -126,6 +127,7 @@ class Runtime:
 
 
 def address_of(array: Array) -> tuple[str, int, type, tuple[int, ...], int]:
+    """The device, type, shape and address by which ONNX Runtime binds a GPU array."""
     return "cuda", 0, np.float32, (1, *array.shape), array.__cuda_array_interface__["data"][0]
 
 

@@ -15,7 +15,17 @@ from ...core.errors import InputError, naming
 from ...core.kernels import gpu
 from ...core.kernels.gpu import Array
 from ...core.layers import FIRST, LABELS, SECOND, Layers
-from ...core.tissue import ARTERIAL, BLOOD, BRAIN_CLASSES, VENOUS, Role, is_vessel, label_names
+from ...core.tissue import (
+    ARTERIAL,
+    BLOOD,
+    BRAIN_CLASSES,
+    NO_READING,
+    UNDECIDED,
+    VENOUS,
+    Role,
+    is_vessel,
+    label_names,
+)
 from ..card import ModelCard
 from ..engines.compute import Compute
 from ..model import Model
@@ -59,6 +69,7 @@ class CalibratedModel:
 
     @property
     def simulated(self) -> bool:
+        """Whether the model or the references come from the simulator."""
         return self.model.card.provenance.simulated or bool(
             self.calibration and self.calibration.white.conditions.simulated
         )
@@ -201,11 +212,14 @@ def finish_map(
             cube.device_array, product(cortex, usable), rules.healthy_similarity
         )
         may_be_harmless = (distances <= rules.healthy_similarity.limit).astype(np.float32)
-    if rules.taught_picture:
-        matches = taught_picture.matches(cube.device_array, usable, rules.taught_picture)
-        if not matches:
-            thresholds = Thresholds.of(list(layout.classes), model.card.roles, {})
     layers = decide(probabilities, layout.labels, AbstentionMasks(usable, may_be_harmless, thresholds))
+    if rules.taught_picture:
+        cortex = np.zeros(cube.shape, bool)
+        for label in layout.labels[thresholds.harmless + thresholds.critical > 0]:
+            cortex |= layers[FIRST] == label
+        matches = taught_picture.matches(cube.device_array, usable, cortex, rules.taught_picture)
+        if not matches:
+            layers[LABELS][layers[LABELS] != NO_READING] = UNDECIDED
     return TissueMap(cube, layout.classes, probabilities, layers, temporal_state, matches_teaching=matches)
 
 

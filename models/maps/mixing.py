@@ -31,7 +31,7 @@ def _mix(row: int, column: int, _: Tiles, values: Array, matrix: Array, result: 
 
 
 def product(first: Array, second: Array) -> Array:
-    """Of two (rows, columns) planes. Where either is NaN, it is 0."""
+    """The product of two (rows, columns) planes. Where either is NaN, it is 0."""
     result = empty_on_same_device(first, first.shape)
     _multiply(first.shape, first, second, result)
     return result

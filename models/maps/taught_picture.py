@@ -6,11 +6,12 @@ holds when the picture moves or turns. Another patient's spectra lie further fro
 
 from functools import lru_cache
 
+import cv2
 import numpy as np
 
 from ...core.kernels.gpu import Array
 from ..rules import TaughtPicture
-from .blur import block_means, local_mean
+from .blur import BLOCK_SIDE, block_means, local_mean
 from .healthy_similarity import whitening
 
 _SIGMA_BLOCKS = 1.5
@@ -21,7 +22,7 @@ _MARGIN = 1.0  # In standard deviations of one tissue's pixels.
 def describe(data: Array, usable: Array, covariance: np.ndarray) -> TaughtPicture:
     """The record of a picture. `usable` is (rows, columns) of 1 or 0, and `covariance` that within a tissue."""
     matrix = whitening(covariance)
-    spectra = _local_spectra(data, usable, _STORED) @ matrix.T
+    spectra = _sample(*_local_spectra(data, usable), _STORED) @ matrix.T
     gaps = _distances(spectra, spectra) + np.diag(np.full(len(spectra), np.inf))
     spacing = float(np.median(gaps.min(axis=1))) if len(spectra) > 1 else 0.0
     return TaughtPicture(
@@ -29,11 +30,18 @@ def describe(data: Array, usable: Array, covariance: np.ndarray) -> TaughtPictur
     )
 
 
-def matches(data: Array, usable: Array, taught: TaughtPicture) -> bool | None:
-    """Whether most of the usable tissue is near something in the taught picture. None if none is usable."""
+def matches(data: Array, usable: Array, cortex: np.ndarray, taught: TaughtPicture) -> bool | None:
+    """Whether most of the usable tissue is near something in the taught picture. None if none is usable.
+
+    The (rows, columns) `cortex` must also pass by itself, since drapes and bone look alike in every patient.
+    """
     matrix, stored = _arrays(taught)
-    spectra = _local_spectra(data, usable, _COMPARED) @ matrix.T
-    return bool(np.median(_distances(spectra, stored).min(axis=1)) <= taught.limit) if len(spectra) else None
+    local, filled = _local_spectra(data, usable)
+    padded = np.pad(cortex, [(0, -size % BLOCK_SIDE) for size in cortex.shape]).view(np.uint8)
+    with_cortex = cv2.resize(padded * np.uint8(255), filled.shape[::-1], interpolation=cv2.INTER_AREA) > 0
+    samples = (_sample(local, blocks, _COMPARED) for blocks in (filled, filled & with_cortex))
+    medians = [np.median(_distances(one @ matrix.T, stored).min(axis=1)) for one in samples if len(one)]
+    return bool(max(medians) <= taught.limit) if medians else None
 
 
 @lru_cache(8)
@@ -41,11 +49,16 @@ def _arrays(taught: TaughtPicture) -> tuple[np.ndarray, np.ndarray]:
     return np.array(taught.whitening), np.array(taught.spectra)
 
 
-def _local_spectra(data: Array, usable: Array, count: int) -> np.ndarray:
+def _local_spectra(data: Array, usable: Array) -> tuple[np.ndarray, np.ndarray]:
+    """Each block's local mean spectrum, and whether it has a usable pixel."""
     means, weights = block_means(data, usable)
-    rows, columns = np.nonzero(weights)
+    return local_mean(means, weights, _SIGMA_BLOCKS), weights > 0
+
+
+def _sample(local: np.ndarray, blocks: np.ndarray, count: int) -> np.ndarray:
+    rows, columns = np.nonzero(blocks)
     chosen = np.linspace(0, len(rows) - 1, min(count, len(rows))).astype(int)
-    return local_mean(means, weights, _SIGMA_BLOCKS)[rows[chosen], :, columns[chosen]]
+    return local[rows[chosen], :, columns[chosen]]
 
 
 def _distances(these: np.ndarray, those: np.ndarray) -> np.ndarray:

@@ -65,6 +65,7 @@ class Picture:
         self.local = self.sample(local_mean(cube.data, self.usable.astype(np.float32), _NOISE_SIGMA))
 
     def sample(self, values: np.ndarray) -> np.ndarray:
+        """(pixels, channels) float64 at the sampled places, from (rows, channels, columns)."""
         return values[self.places[0], :, self.places[1]].astype(np.float64)
 
     def lesson(self, point: TeachingPoint, metric: np.ndarray) -> Lesson:

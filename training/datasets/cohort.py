@@ -122,6 +122,7 @@ class Cohort:
 
     @property
     def patients(self) -> list[str]:
+        """Their IDs, in the order of the captures."""
         return list(dict.fromkeys(capture.patient for capture in self.captures))
 
     @property

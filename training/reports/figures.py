@@ -58,6 +58,7 @@ def spectra_chart(
     means: Mapping[int, Any],
     spreads: Mapping[int, Any],
 ) -> bytes:
+    """A PNG of each class's mean spectrum, within its spread."""
     order, colours = np.argsort(positions), line_colours(classes)
     with chart(unit, "Mean ± standard deviation", size=(8.4, 3.6)) as result:
         for label in means:
@@ -84,7 +85,7 @@ def roc_chart(patients: Sequence[Tally]) -> bytes:
 
 
 def reliability_chart(variants: Mapping[str, Sequence[Tally]]) -> bytes:
-    """Each patient weighs the same."""
+    """A PNG of accuracy against confidence, in which each patient weighs the same."""
     with chart("Probability of the likeliest class", "How often it is right") as result:
         result.axes.plot([0, 1], [0, 1], color="0.8", lw=1)
         for name, patients in variants.items():
@@ -101,6 +102,7 @@ def reliability_chart(variants: Mapping[str, Sequence[Tally]]) -> bytes:
 def lines_chart(
     x_label: str, y_label: str, lines: Mapping[str, tuple[Sequence[float], Sequence[Any]]]
 ) -> bytes:
+    """A PNG of named (x, y) series."""
     with chart(x_label, y_label, size=(6, 3.6)) as result:
         for name, (x, y) in lines.items():
             result.axes.plot(x, np.array(y, float), "o-", ms=4, label=name)

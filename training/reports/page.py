@@ -34,10 +34,12 @@ class Section:
 
 
 def with_interval(mean: float | None, interval: Sequence[float] | None) -> str | float | None:
+    """A table cell: the mean, with its interval if it has one."""
     return mean if mean is None or interval is None else f"{mean:.3f} ({interval[0]:.2f}–{interval[1]:.2f})"
 
 
 def title_of(metric: str) -> str:
+    """A metric's key as a heading."""
     words = metric.replace("_", " ").replace("f1", "F1")
     words = re.sub(r"\b(auc|ppv|npv)\b", lambda match: match[0].upper(), words)
     return words[0].upper() + words[1:]
@@ -53,6 +55,7 @@ def confusion_table(caption: str, patients: Sequence[Tally]) -> Table:
 
 
 def write_page(path: Path, title: str, warnings: Sequence[str], sections: Sequence[Section]) -> None:
+    """Write the page as one file, with its pictures inside."""
     environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
     environment.filters["png_url"] = lambda png: "data:image/png;base64," + base64.b64encode(png).decode()
     template = environment.from_string(Path(__file__).with_name("page.html").read_text("utf-8"))

@@ -37,6 +37,7 @@ _ATTRIBUTES = {
 
 
 def forest_graph(trees: Sequence[Tree], *, bands: int) -> onnx.GraphProto:
+    """The graph that gives each pixel the mean of the trees' class shares."""
     classes = trees[0].shares.shape[1]
     nodes = [*_BEFORE, ensemble_node(trees, "table", "votes"), *_AFTER]
     return image_graph(nodes, {"classes": np.array([classes], np.int64)}, bands=bands, classes=classes)
@@ -120,6 +121,7 @@ class Forest:
 
     @classmethod
     def from_graph(cls, graph: onnx.GraphProto) -> Self | None:
+        """The engine for a graph that `forest_graph` made, or None for any other."""
         trees = read_trees(graph)
         if trees is None or not all(fits_one_part([tree]) for tree in trees):
             return None

@@ -46,15 +46,18 @@ class PackedTrees(NamedTuple):
 
 
 def join(trees: Sequence[Tree]) -> Tree:
+    """All the trees' nodes in one set of arrays, with their indices unchanged."""
     return Tree(*(np.concatenate(parts) for parts in zip(*trees, strict=True)))
 
 
 def fits_one_part(trees: Sequence[Tree]) -> bool:
+    """Whether each band has few enough thresholds for one `PackedTrees`."""
     bands = np.concatenate([tree.feature[tree.left >= 0] for tree in trees])
     return np.bincount(bands, minlength=1).max() < MAX_THRESHOLDS - len(trees)
 
 
 def pack(trees: Sequence[Tree], bands: int) -> list[PackedTrees]:
+    """The trees in the kernel's layout, in as many parts as their thresholds need."""
     if fits_one_part(trees):
         return [_pack_part([tree if len(tree.left) > 1 else _as_stump(tree) for tree in trees], bands)]
     return pack(trees[: len(trees) // 2], bands) + pack(trees[len(trees) // 2 :], bands)

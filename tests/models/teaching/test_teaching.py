@@ -154,3 +154,19 @@ def test_many_healthy_points_hide_no_more_real_tumour_than_a_few(brain):
         return np.mean(map_image(CalibratedModel(model), cube).labels[truth == TUMOUR] == HEALTHY)
 
     assert max(hidden(10), hidden(40)) <= hidden(0)
+
+
+def test_surroundings_that_every_patient_shares_do_not_pass_for_the_taught_patient(brain):
+    *others, capture = brain.captures
+    base, (cube, truth) = train(brain.only(others), Recipe(Kind.SVM, max_pixels=2000)), capture.load()
+    dura = np.random.default_rng(0).choice(cube.spectra[truth == DURA], (217, 300))
+
+    def beside_dura(spectra):
+        padded = np.pad(spectra, ((0, 217 - len(spectra)), (0, 0), (0, 0)))
+        return Cube.from_spectra(np.hstack([padded, dura]), cube.wavelengths)
+
+    model = CalibratedModel(taught(base, beside_dura(cube.spectra), clicks(truth, 1, 2, 3, 4, 5)))
+    outcomes = [
+        map_image(model, beside_dura(one.load().cube.spectra)).matches_teaching for one in brain.captures
+    ]
+    assert outcomes == [False, False, True]
