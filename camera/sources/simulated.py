@@ -1,6 +1,9 @@
 """The simulator as a camera."""
 
 import time
+from collections.abc import Callable
+
+import numpy as np
 
 from ...core.errors import InputError
 from ..frame import Frame, Origin
@@ -20,6 +23,7 @@ class SimulatedSource(Source):
         self.scene = self._scene = scene
         self.exposure_control, self._pace = self, Pace(fps)
         self._wanted = scene.exposure_us, scene.gain_db
+        self.in_front: Callable[[np.ndarray], None] | None = None  # Paints an instrument into each raw frame.
 
     @property
     def frame_period(self) -> float:
@@ -30,6 +34,8 @@ class SimulatedSource(Source):
             return None
         self._scene.exposure_us, self._scene.gain_db = self._wanted
         pixels = self._scene.render(tick * self._pace.period)
+        if in_front := self.in_front:
+            in_front(pixels)
         return Frame(pixels, tick, time.monotonic(), time.time_ns(), self.origin, self._scene.settings)
 
     def configure(self, exposure_us: float | None, gain_db: float | None) -> CameraSettings:
