@@ -36,7 +36,7 @@ CALIBRATION = Calibration.from_files(
     read_sensor(CAPTURES / "sensor.csv"), CAPTURES / "white.tif", CAPTURES / "dark.tif"
 )
 RAW: list[Any] = [read_image(path) for path in FRAMES]
-CUBE = CALIBRATION.to_cube(RAW[0])
+CUBE = CALIBRATION.to_cube(RAW[0], stacked=True)  # These frames were rebuilt from stacked cubes.
 PIXELS = CUBE.brightness.size
 
 
@@ -68,7 +68,10 @@ def linear(folder: Path) -> None:
         "NumPy": on_frames(NumpySvm(folder / "svm.onnx")),
     }
     rows = [
-        ("Frame to cube", race({"ours": on_frames(CALIBRATION.to_cube), **chain})),
+        (
+            "Frame to stacked cube",
+            race({"ours": on_frames(partial(CALIBRATION.to_cube, stacked=True)), **chain}),
+        ),
         ("Frame to labels, SVM, `--plain`", race(plain)),
         ("Frame to default map, SVM", race({"ours": streaming(model), **chain})),
         ("The same, taught 15 points", race({"ours": streaming(taught(points)), **chain})),
@@ -181,7 +184,7 @@ def limits(folder: Path) -> None:
         {
             "multiply": lambda: square @ square,
             "move": partial(np.copyto, np.empty_like(block), block),
-            "Chain": on_frames(CALIBRATION.to_cube),
+            "Chain": on_frames(partial(CALIBRATION.to_cube, stacked=True)),
             "Linear model": partial(svm.engine.probabilities, CUBE.data),
         }
     )

@@ -41,6 +41,53 @@ class NumpyChain:
         return spectra
 
 
+class IntensityDifference:
+    """Demosaicking after Mihoubi et al. 2015: each cell's difference from the 5×5 mean, interpolated bilinearly."""
+
+    BANDS, GAIN = (5, 16, 21), 400
+
+    def __init__(self, white: np.ndarray, dark: np.ndarray, matrix: np.ndarray) -> None:
+        self.dark = dark[:1085, :2045].astype(np.float32)
+        self.gain, self.matrix = 1 / np.maximum(white[:1085, :2045] - self.dark, 1), matrix.astype(np.float32)
+        self.tent = np.convolve(np.ones(5, np.float32), np.ones(5, np.float32)) / 5
+        self.weights = [np.tile(self.matrix[band].reshape(5, 5), (217, 409)) for band in self.BANDS]
+
+    def _mean_and_difference(self, frame: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        import cv2
+
+        mosaic = frame[:1085, :2045] - self.dark
+        mosaic *= self.gain
+        mean = cv2.blur(mosaic, (5, 5))
+        mosaic -= mean
+        return mean, mosaic
+
+    def spectra(self, frame: np.ndarray, bands: tuple[int, ...] = tuple(range(25))) -> np.ndarray:
+        import cv2
+
+        mean, difference = self._mean_and_difference(frame)
+        cells = np.empty((25, 1085, 2045), np.float32)
+        for cell, (row, column) in enumerate(np.ndindex(5, 5)):
+            padded = cv2.copyMakeBorder(difference[row::5, column::5], 1, 1, 1, 1, cv2.BORDER_REPLICATE)
+            cells[cell] = cv2.resize(padded, None, fx=5, fy=5)[7 - row :, 7 - column :][:1085, :2045]
+        planes = (self.matrix[list(bands)] @ cells.reshape(25, -1)).reshape(-1, 1085, 2045)
+        planes += mean
+        return planes.transpose(1, 2, 0)
+
+    def picture(self, frame: np.ndarray) -> np.ndarray:
+        import cv2
+
+        planes = self.spectra(frame, self.BANDS).transpose(2, 0, 1)
+        return cv2.merge([cv2.convertScaleAbs(plane, alpha=self.GAIN) for plane in planes])
+
+    def folded_picture(self, frame: np.ndarray) -> np.ndarray:
+        """The same, as every step is linear: each pixel is weighted for a band first, and interpolated once."""
+        import cv2
+
+        mean, difference = self._mean_and_difference(frame)
+        planes = (cv2.sepFilter2D(difference * weights, -1, self.tent, self.tent) for weights in self.weights)
+        return cv2.merge([cv2.addWeighted(p, self.GAIN, mean, self.GAIN, 0, dtype=cv2.CV_8U) for p in planes])
+
+
 class NumpySvm:
     def __init__(self, model: str | Path) -> None:
         import onnx
