@@ -81,7 +81,10 @@ def export_video(recording: Recording, indices: range, path: Path) -> Iterator[N
                     outlined(picture, labels, names),
                     colour_map(smooth_labels(labels, picture.shape), names),
                 ]
-                mark = f"{Origin.REPLAY}{' SIMULATED' * calibration.white.conditions.simulated} frame {shown[0].frame}"
+                words = ["SIMULATED"] * calibration.white.conditions.simulated + ["PLAIN"] * bool(
+                    shown[0].display.get("plain")
+                )
+                mark = " ".join([Origin.REPLAY, *words, f"frame {shown[0].frame}"])
                 image = cv2.cvtColor(stamped(np.hstack(pair), mark), cv2.COLOR_RGB2BGR)
                 size = (image if last is None else last).shape[1::-1]
                 image = cv2.resize(image, size)  # The camera's size may have changed.

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..camera.frame import Origin
-from ..camera.recording.format import CalibrationNames, MapHeader
+from ..camera.recording.format import METHOD, CalibrationNames, MapHeader
 from ..camera.recording.reader import Recording
 from ..core.choices import Device
 from ..core.errors import InputError, validated
@@ -74,6 +74,7 @@ class Comparison:
 
     def __init__(self) -> None:
         self.frames = self.unverifiable = self.other_device = self.pixels = 0
+        self.earlier_method = self.later_method = 0  # Maps that another release made in another way.
         self.differing: list[tuple[int, int]] = []  # Frame number and pixels.
         self.changes: Counter[str] = Counter()
         self.where: np.ndarray | None = None  # Per pixel, in how many frames it differs.
@@ -81,6 +82,9 @@ class Comparison:
         self._worst_count = 0
 
     def add(self, item: Recomputed) -> None:
+        """Count one more map in."""
+        self.earlier_method += item.header.method < METHOD
+        self.later_method += item.header.method > METHOD
         if item.map is None:
             self.unverifiable += 1
             return
@@ -109,6 +113,8 @@ class Comparison:
             "frames_differing": len(self.differing),
             "frames_unverifiable": self.unverifiable,
             "frames_on_another_device": self.other_device,
+            "frames_by_earlier_method": self.earlier_method,
+            "frames_by_later_method": self.later_method,
             "pixels_differing": pixels,
             "share_differing": pixels / max(self.pixels, 1),
             "changes": dict(self.changes.most_common()),

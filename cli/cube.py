@@ -17,13 +17,20 @@ def cube(
     matrix: options.Matrix = None,
     origin: options.MosaicOrigin = None,
     bit_depth: options.BitDepth = None,
+    plain: Annotated[
+        bool, Option("--plain", help="The paper's cube: stack each block's cells, unaligned.")
+    ] = False,
+    reflectance: Annotated[bool, Option("--reflectance", help="Leave out the normalisation.")] = False,
+    full: Annotated[bool, Option("--full", help="One spectrum per sensor pixel.")] = False,
     mat73: Annotated[bool, Option("--mat73", help="Write .mat as version 7.3, not 5.")] = False,
 ) -> None:
-    """Turn a raw frame into a calibrated, normalised cube."""
+    """Turn a raw frame into a calibrated, normalised cube, with every band aligned to one place."""
     from ..camera.cube import Cube
     from ..camera.formats.cubes import write_cube
     from ..camera.formats.images import prepared, read_image
 
+    if plain and full:
+        raise InputError("--plain and --full exclude each other: the paper's cube has one spectrum per block")
     refuse_overwriting(out, frame, white, dark)
     calibration = options.open_calibration(
         options.open_sensor(sensor, matrix, origin, bit_depth), white, dark
@@ -33,6 +40,8 @@ def cube(
         with naming(frame):
             if calibration is None:
                 raise InputError("is a raw frame, which needs --sensor, --white and --dark")
-            result = calibration.to_cube(result)
-    write_cube(out, result, mat73=mat73)
+            result = calibration.to_full_cube(result) if full else calibration.to_cube(result, stacked=plain)
+    elif full:
+        raise InputError(f"{frame}: is a cube already; --full needs a raw frame")
+    write_cube(out, result, mat73=mat73, reflectance=reflectance)
     print(f"{out}: {size_text(result.spectra.shape)}, {1 - result.readable.mean():.1%} with no reading")

@@ -29,6 +29,9 @@ def replay(
             out, {"frames_recorded": len(opened), "complete": opened.complete, "model": other and other.id}
         )
     print(f"{out / 'replay.json'}: {len(comparison.differing)} of {comparison.frames} maps differ")
+    for count, which in ((comparison.earlier_method, "an earlier"), (comparison.later_method, "a later")):
+        if count:
+            print(f"{count} were made by {which} method than this release's, so differences are expected")
     if comparison.unverifiable:
         print(
             f"{comparison.unverifiable} more cannot be checked, because a frame that they rest on was not recorded"

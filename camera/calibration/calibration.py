@@ -17,6 +17,7 @@ from ..settings import CameraSettings
 from ..wavelengths import resampling_matrix
 from .chain import NOTES, Job, align, pack_references, separate, stack
 from .checks import MIN_WHITE, bits, check_pair, check_peak, check_reference, checked_cells
+from .plausibility import check_covered
 from .references import Reference, read_reference
 
 MIN_SIGNAL = 0.01  # Of the full scale. Below this, a pixel's spectrum is mostly noise.
@@ -52,7 +53,11 @@ class Calibration:
     def from_files(cls, sensor: Sensor, white: Path, dark: Path) -> Self:
         """The calibration under the references in these files."""
         shape = sensor.default_frame_shape
-        return cls(sensor, read_reference(white, raw_shape=shape), read_reference(dark, raw_shape=shape))
+        calibration = cls(sensor, *(read_reference(path, raw_shape=shape) for path in (white, dark)))
+        check_covered(
+            sensor, calibration.dark
+        )  # Not in the constructor, as a recording must open regardless.
+        return calibration
 
     @property
     def frame_shape(self) -> tuple[int, ...]:

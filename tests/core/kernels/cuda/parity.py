@@ -122,12 +122,14 @@ def test_a_failing_gpu_hands_over_with_an_alarm(shots, tmp_path, monkeypatch):
     calibration, frames = shots
     station = Station(Settings(model=[MODELS / "svm.onnx"], data=tmp_path, device=Device.CUDA))
     config = replace(
-        station.live.config, calibrated_model=CalibratedModel(station.model, calibration), too_slow=False
+        station.live.config,
+        calibrated_model=CalibratedModel(station.defaults.model, calibration),
+        too_slow=False,
     )
 
     def mapped(number):
         frame = Frame(frames[0], number, 0, 0, Origin.SIMULATED)
-        return station.live.pipeline.process(frame, config, None, 1).map
+        return station.live.pipeline.process(frame, config, 1).map
 
     try:
         first = mapped(1)
