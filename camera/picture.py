@@ -32,10 +32,6 @@ def colour_picture(cube: Cube, band: int | None = None) -> np.ndarray:
     return picture
 
 
-def band_picture(cube: Cube, band: int) -> np.ndarray:
-    return colour_picture(cube, band)
-
-
 def sharp_picture(
     calibration: Calibration, frame: np.ndarray, width: int | None = None, band: int | None = None
 ) -> np.ndarray:

@@ -8,6 +8,7 @@ from ...core.kernels.parallel import kernel
 from ...core.tissue import NO_READING, UNDECIDED
 from .colours import colour_map
 
+_TIE = 1e-6  # Settles a tied vote for the pixel that the place lies in.
 _TINT = 0.18  # How strongly a region's inside takes its colour.
 
 
@@ -26,13 +27,16 @@ def outlined(
 ) -> np.ndarray:
     """A copy of an RGB picture of any size, with each tissue faintly tinted and outlined just inside its border.
 
-    What is undecided or has no reading stays clear.
+    What is undecided is hatched in grey, and what has no reading stays clear.
     """
     fine = smooth_labels(labels, picture.shape)
     reach = max(1, round(0.4 * picture.shape[1] / labels.shape[1]))
     disc = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (2 * reach + 1,) * 2)
     weight = np.where(cv2.morphologyEx(fine, cv2.MORPH_GRADIENT, disc), np.float32(1), np.float32(_TINT))
     weight[(fine == NO_READING) | (fine == UNDECIDED)] = 0
+    period = 8 * reach
+    for row in range(len(fine)):
+        weight[row, -row % period :: period][fine[row, -row % period :: period] == UNDECIDED] = 1
     return cv2.blendLinear(colour_map(fine, classes, palette), picture, weight, 1 - weight)
 
 
@@ -68,7 +72,7 @@ def _vote(padded: np.ndarray, enlarged: np.ndarray) -> None:
                 strength[top + 1, left + 1] * low * right,
             )
             for label in four:
-                total = 0.0
+                total = _TIE * (label == padded[int(position + 0.5), int(place + 0.5)])
                 for corner in range(4):
                     total += votes[corner] * (four[corner] == label)
                 if total > most:

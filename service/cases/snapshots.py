@@ -1,7 +1,7 @@
-"""A snapshot is a folder with one frame, its picture and its map."""
+"""A snapshot is a folder with one frame, its pictures and its map."""
 
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import NamedTuple
@@ -15,12 +15,13 @@ from ...camera.picture import colour_picture
 from ...core.errors import InputError, reading
 from ...core.files import read_versioned, sync, write_whole
 from ...models.maps.colours import png_bytes, stamped
+from ...models.maps.drawing import outlined
 from ...models.maps.summary import MapSummary
 from ..data_folder import DataFolder, new_name
 from ..live.results import MappedFrame
 
 FORMAT_VERSION = 1
-SNAPSHOT_FILE = "snapshot.json"
+SNAPSHOT_FILE, OUTLINED_FILE = "snapshot.json", "outlined.png"
 
 
 class SnapshotRecord(BaseModel):
@@ -39,10 +40,22 @@ class Snapshot(NamedTuple):
     picture: np.ndarray
     colour_map: np.ndarray
     labels: np.ndarray
+    outlined: np.ndarray | None = None  # The sharp picture with the borders. Older snapshots have none.
 
 
-def save_snapshot(parent: Path, mapped: MappedFrame, case: str | None) -> SnapshotRecord:
-    result, picture = mapped.result, colour_picture(mapped.map.cube)
+def save_snapshot(
+    parent: Path, mapped: MappedFrame, case: str | None, beside: Mapping[str, bytes] | None = None
+) -> SnapshotRecord:
+    """Write a new folder in `parent`/snapshots, with any files `beside`, whole or not at all. Returns its record."""
+    result, sharp = mapped.result, mapped.result.sharp_picture()
+    pictures = {
+        "picture.png": (colour_picture(mapped.map.cube), result.stamp),
+        "sharp.png": (sharp, result.stamp),
+        OUTLINED_FILE: (
+            outlined(sharp, mapped.map.labels, mapped.map.classes),
+            " ".join(word for word in (result.stamp, result.display.plain and "PLAIN") if word),
+        ),
+    }
     record = SnapshotRecord(
         name=new_name(),
         case=case,
@@ -54,9 +67,13 @@ def save_snapshot(parent: Path, mapped: MappedFrame, case: str | None) -> Snapsh
     )
     files = {
         "frame.tif": tiff_bytes(result.frame.pixels),
-        "picture.png": png_bytes(stamped(picture, result.stamp) if result.stamp else picture),
+        **{
+            name: png_bytes(stamped(pixels, mark) if mark else pixels)
+            for name, (pixels, mark) in pictures.items()
+        },
         "map.png": png_bytes(mapped.picture()),
         **{f"{layer.name}.npy": npy_bytes(values) for layer, values in result.layers.items() if layer.stored},
+        **(beside or {}),
         SNAPSHOT_FILE: record.model_dump_json(indent=2).encode(),
     }
     scratch = parent / "snapshots" / f".{record.name}"
@@ -91,4 +108,5 @@ def read_snapshot(folder: Path) -> Snapshot:
             read_png(folder / "picture.png"),
             read_png(folder / "map.png"),
             np.array(read_npy(folder / "labels.npy")),
+            read_png(folder / OUTLINED_FILE) if (folder / OUTLINED_FILE).exists() else None,
         )

@@ -1,9 +1,12 @@
 // Planes to pixels. A pixel is one little-endian 32-bit word: red, green, blue, alpha.
 
+import { fillBlocks, smoothLabels } from "./borders.js";
+
 const NO_READING = 0;
 const UNDECIDED = 255;
 const HATCH_PERIOD = 8;
 const HATCH_STRENGTH = 0.3;
+const PALE_GREY = [205, 208, 212];
 
 /** @param {number[]} rgb */
 const word = ([red, green, blue]) => (255 << 24) | (blue << 16) | (green << 8) | red;
@@ -11,7 +14,7 @@ const word = ([red, green, blue]) => (255 << 24) | (blue << 16) | (green << 8) |
 /** @type {WeakMap<HTMLCanvasElement, ImageData>} */
 const images = new WeakMap();
 
-/** @param {HTMLCanvasElement} canvas @param {Packet} packet @param {(pixels: Uint32Array) => void} fill */
+/** @param {HTMLCanvasElement} canvas @param {{rows: number, columns: number}} size @param {(pixels: Uint32Array) => void} fill */
 function draw(canvas, { rows, columns }, fill) {
   let image = images.get(canvas);
   if (!image || image.width !== columns || image.height !== rows) {
@@ -33,6 +36,13 @@ export function paintPicture(canvas, packet, rgb) {
       pixels[i] = (255 << 24) | (rgb[j + 2] << 16) | (rgb[j + 1] << 8) | rgb[j];
     }
   });
+}
+
+/** @param {HTMLCanvasElement} canvas @param {ImageBitmap} bitmap */
+export function paintBitmap(canvas, bitmap) {
+  const { width, height } = bitmap;
+  if (canvas.width !== width || canvas.height !== height) Object.assign(canvas, { width, height });
+  canvas.getContext("2d", { alpha: false })?.drawImage(bitmap, 0, 0);
 }
 
 /**
@@ -64,16 +74,18 @@ export function paintLayer(canvas, packet, name) {
 }
 
 /**
- * Over the picture, what is not known stays clear. On its own, undecided is grey with a faint hatch of
- * its two likeliest tissues.
+ * The map with smooth borders, at `scale` times the cube's size. On its own, undecided is grey with a faint
+ * hatch of its two likeliest tissues. Over the picture, undecided tissue has a grey hatch, and what is no tissue
+ * stays clear.
  * @param {HTMLCanvasElement} canvas
  * @param {Packet} packet
  * @param {Uint8Array} labels
  * @param {PaletteName} palette
  * @param {string} mode
+ * @param {number} scale
  */
-export function paintMap(canvas, packet, labels, palette, mode) {
-  const { rows, columns, legend, first, second } = packet;
+export function paintMap(canvas, packet, labels, palette, mode, scale) {
+  const { rows, columns, legend } = packet;
   const [colours, faint] = [new Uint32Array(256), new Uint32Array(256)];
   const grey = legend[legend.length - 1].colours[palette];
   for (const { label, colours: own } of legend) {
@@ -81,25 +93,52 @@ export function paintMap(canvas, packet, labels, palette, mode) {
     if (known || mode === "beside") colours[label] = word(own[palette]);
     faint[label] = word(known ? own[palette].map((level, i) => grey[i] + HATCH_STRENGTH * (level - grey[i])) : grey);
   }
-  draw(canvas, packet, (pixels) => {
-    for (let i = 0; i < pixels.length; i++) pixels[i] = colours[labels[i]];
-    if (mode === "outline") keepEdges(pixels, labels, columns);
-    if (mode !== "beside" || !first || !second) return;
-    for (let row = 0; row < rows; row++) {
-      const step = HATCH_PERIOD / 2;
-      for (let column = (step - (row % step)) % step; column < columns; column += step) {
-        const i = row * columns + column;
-        if (labels[i] === UNDECIDED) pixels[i] = faint[(row + column) % HATCH_PERIOD ? second[i] : first[i]];
+  const { fine, borders } = smoothLabels(labels, rows, columns, scale);
+  const [width, reach] = [columns * scale, scale >> 1];
+  /** @param {number} at @param {number} step */
+  const differs = (at, step) => (fine[at + step] ?? fine[at]) !== fine[at];
+  draw(canvas, { rows: rows * scale, columns: width }, (pixels) => {
+    if (mode === "outline") pixels.fill(0);
+    else fillBlocks(pixels, (i) => colours[labels[i]], rows, columns, scale);
+    for (const start of borders) {
+      for (let line = start; line < start + scale * width; line += width) {
+        for (let at = line; at < line + scale; at++) {
+          const solid =
+            mode !== "outline" ||
+            differs(at, reach) ||
+            differs(at, -reach) ||
+            differs(at, reach * width) ||
+            differs(at, -reach * width);
+          if (solid) pixels[at] = colours[fine[at]];
+        }
       }
     }
+    const greys = [grey, PALE_GREY].map((rgb) => new Uint32Array(256).fill(word(rgb), 1));
+    hatch(pixels, fine, packet, scale, mode === "beside" ? [faint, faint] : greys);
   });
 }
 
-/** @param {Uint32Array} pixels @param {Uint8Array} labels @param {number} columns */
-function keepEdges(pixels, labels, columns) {
-  for (let i = 0; i < pixels.length; i++) {
-    const own = labels[i];
-    if (own === labels[i - 1] && own === labels[i + 1] && own === labels[i - columns] && own === labels[i + columns])
-      pixels[i] = 0;
+/**
+ * Diagonal lines over what is undecided, coloured in turn by the likeliest tissue and the next.
+ * @param {Uint32Array} pixels
+ * @param {Uint8Array} fine
+ * @param {Packet} packet
+ * @param {number} scale
+ * @param {Uint32Array[]} colours
+ */
+function hatch(pixels, fine, { rows, columns, first, second }, scale, colours) {
+  if (!first || !second) return;
+  const [width, step, candidates] = [columns * scale, (HATCH_PERIOD * scale) / 2, [first, second]];
+  for (let y = 0; y < rows * scale; y++) {
+    const row = Math.floor(y / scale) * columns;
+    for (let x = (step - (y % step)) % step; x < width - 1; x += step) {
+      const at = y * width + x;
+      if (fine[at] !== UNDECIDED) continue;
+      const turn = ((x + y) / step) % 2;
+      const colour = colours[turn][candidates[turn][row + Math.floor(x / scale)]];
+      if (!colour) continue;
+      pixels[at] = colour;
+      if (fine[at + 1] === UNDECIDED) pixels[at + 1] = colour;
+    }
   }
 }

@@ -1,20 +1,24 @@
 // The panes: what each shows, and the marks on them.
 
 import { byId, css, make, sentence, write } from "./dom.js";
-import { erase, paintLayer, paintMap, paintPicture } from "./paint.js";
+import { erase, paintBitmap, paintLayer, paintMap, paintPicture } from "./paint.js";
+import { fitPicture, zoom } from "./sharp.js";
 import { colourOf, layerTitle, shown, store, watch } from "./store.js";
 import { attachGestures } from "./viewport.js";
 
 const stage = byId("stage");
 const panes = [0, 1].map(() => {
   const [picture, map, marks] = [make("canvas", "picture"), make("canvas", "map"), make("div", "marks")];
+  const sharp = make("canvas", "sharp");
   const [caption, stamp, why] = [make("span", "caption"), make("span", "stamp"), make("span", "")];
   const veil = make("div", "veil", make("strong", "", "NO MAP"), why);
-  const root = make("div", "pane", make("div", "layers", picture, map, marks), veil, caption, stamp);
+  const root = make("div", "pane", make("div", "layers", picture, sharp, map, marks), veil, caption, stamp);
   attachGestures(root);
   stage.append(root);
-  return { root, picture, map, marks, caption, stamp, veil, why };
+  return { root, picture, sharp, map, marks, caption, stamp, veil, why };
 });
+
+fitPicture(panes[0].root);
 
 /** @typedef {{packet: Packet | null, caption: string, picture: boolean, mode: string | null}} Content */
 
@@ -50,17 +54,23 @@ function show(pane, { packet, caption, picture, mode }) {
   const hidden = store.overlayHidden && picture && mode !== null;
   pane.picture.hidden = !(picture && packet?.picture);
   if (picture && packet?.picture) paintPicture(pane.picture, packet, packet.picture);
+  pane.sharp.hidden = !(picture && packet?.sharp);
+  if (picture && packet?.sharp) paintBitmap(pane.sharp, packet.sharp);
   pane.map.hidden = !(mode && packet?.labels) || hidden;
   pane.map.style.opacity = mode === "overlay" ? String(store.opacity) : "";
   if (!mode || !packet?.labels) erase(pane.map);
   else if (store.layer && packet.values[store.layer]) paintLayer(pane.map, packet, store.layer);
-  else paintMap(pane.map, packet, packet.labels, store.palette, mode);
+  else paintMap(pane.map, packet, packet.labels, store.palette, mode, store.still || zoom() > 1.5 ? 5 : 3);
 
   pane.veil.hidden = !mode || Boolean(packet?.labels);
   pane.veil.classList.toggle("banner", !pane.picture.hidden);
-  write(pane.why, sentence(store.reason));
+  write(pane.why, sentence(packet?.reason ?? store.reason));
   write(pane.caption, packet ? (hidden ? "Overlay hidden" : caption) : "");
-  const marks = [store.still?.kind, packet?.source, packet && store.state?.model.simulated && "SIMULATED"];
+  const marks = [
+    store.still?.kind,
+    packet?.source,
+    packet && (packet.simulated ?? store.state?.model.simulated) && "SIMULATED",
+  ];
   write(pane.stamp, [...new Set(marks.filter((mark) => mark && mark !== "LIVE"))].join(" · "));
 }
 

@@ -1,6 +1,7 @@
 // The connection, and the page's own guard against a stale map. The guard trusts no one else's clock.
 
 import { decode, request, token } from "./api.js";
+import { addSharpPicture, wantedWidth } from "./sharp.js";
 import { ifNewer, store, update } from "./store.js";
 
 const RETRY_MS = 500;
@@ -29,7 +30,10 @@ export function connect() {
   socket = new WebSocket(address, token() ? ["cortimap", `bearer.${token()}`] : []);
   socket.binaryType = "arraybuffer";
   sinceAsked = sinceHeard = stopwatch();
-  socket.onmessage = (event) => receive(decode(event.data));
+  socket.onmessage = async ({ data, target }) => {
+    const packet = await addSharpPicture(decode(data), data);
+    if (target === socket) receive(packet);
+  };
   socket.onclose = () => reconnect("the connection to the server is lost; reconnecting");
 }
 
@@ -48,7 +52,7 @@ function askForNext() {
   askWhenVisible = document.hidden;
   if (document.hidden || socket?.readyState !== WebSocket.OPEN) return;
   sinceAsked = sinceHeard = stopwatch();
-  socket.send(JSON.stringify({ band: store.band }));
+  socket.send(JSON.stringify({ band: store.band, width: store.still ? null : wantedWidth() }));
 }
 
 /** @param {Packet} packet */

@@ -3,20 +3,58 @@
 A 32-bit little-endian length, a JSON header of that length, then the layers that the header lists
 under `planes` and describes under `layers`.
 Uncompressed: on a theatre's network that is quicker than any codec, and labels stay exact.
+Only the sharp picture, which comes last and only on request, is a JPEG.
 """
 
 import struct
+import threading
 from functools import lru_cache
 from typing import Any
+from weakref import WeakKeyDictionary
 
+import cv2
+from pydantic import BaseModel, Field
 from pydantic_core import to_json
 
+from ...camera.picture import colour_picture
 from ...core.choices import Palette
-from ...core.layers import Layers
+from ...core.layers import PICTURE, Layers
 from ...core.tissue import label_names
 from ...models.maps.colours import class_colours
+from ..live.queries import frame_facts
+from ..live.results import FrameResult
 
 MEDIA_TYPE = "application/vnd.cortimap.packet"
+_JPEG_QUALITY = 88
+
+_jpegs: WeakKeyDictionary[FrameResult, dict[tuple[int, int | None], bytes]] = WeakKeyDictionary()
+_encoding = threading.Lock()  # However many screens ask, their pictures take one thread.
+
+
+class PictureRequest(BaseModel):
+    band: int | None = Field(default=None, description="Send this band in place of the colour picture.")
+    width: int | None = Field(default=None, description="Add a sharp picture that fills so many pixels.")
+
+    def band_of(self, result: FrameResult) -> int | None:
+        """The band, if the result has it."""
+        return self.band if result.cube is not None and self.band in range(result.cube.bands) else None
+
+
+def sharp_jpeg(result: FrameResult, wanted: PictureRequest) -> bytes:
+    """The sharp picture, or nothing if there is no cube or the cube's own picture is wide enough. Takes milliseconds.
+
+    Its width is rounded up to a multiple of the cube's, so that screens share a few sizes.
+    """
+    calibration = result.calibrated_model.calibration
+    if result.cube is None or calibration is None or (wanted.width or 0) <= (columns := result.cube.shape[1]):
+        return b""
+    zoom = min(-(-(wanted.width or 0) // columns), calibration.sensor.pattern[1])
+    with _encoding:
+        made, key = _jpegs.setdefault(result, {}), (zoom * columns, wanted.band_of(result))
+        if key not in made:
+            picture = cv2.cvtColor(result.sharp_picture(*key), cv2.COLOR_RGB2BGR)
+            made[key] = cv2.imencode(".jpg", picture, [cv2.IMWRITE_JPEG_QUALITY, _JPEG_QUALITY])[1].tobytes()
+        return made[key]
 
 
 @lru_cache(8)
@@ -30,10 +68,24 @@ def _legend(classes: tuple[tuple[int, str], ...]) -> list[dict[str, Any]]:
 
 
 def legend(classes: dict[int, str]) -> list[dict[str, Any]]:
+    """The label, name and colours of every value that a map can hold, ready for JSON."""
     return _legend(tuple(classes.items()))
 
 
-def pack(header: dict[str, Any], layers: Layers, classes: dict[int, str] | None = None) -> bytes:
+def pack_result(
+    header: dict[str, Any], result: FrameResult, band: int | None = None, jpeg: bytes = b""
+) -> bytes:
+    """One message with a frame's facts and layers, and then its sharp picture if there is one."""
+    header = header | vars(frame_facts(result)) | {"simulated": result.calibrated_model.simulated}
+    layers = result.layers
+    if result.cube is not None and band is not None:
+        layers[PICTURE] = colour_picture(result.cube, band)
+    return pack(header, layers, result.map and result.map.classes, jpeg)
+
+
+def pack(
+    header: dict[str, Any], layers: Layers, classes: dict[int, str] | None = None, jpeg: bytes = b""
+) -> bytes:
     """One message. `classes` name the labels, if those are among the layers."""
     header = header | {"planes": [layer.name for layer in layers]}
     if layers:
@@ -42,5 +94,7 @@ def pack(header: dict[str, Any], layers: Layers, classes: dict[int, str] | None 
         header |= {"rows": rows, "columns": columns, "layers": descriptions}
     if classes:
         header["legend"] = legend(classes)
+    if jpeg:
+        header["sharp_bytes"] = len(jpeg)
     text = to_json(header)
-    return b"".join([struct.pack("<I", len(text)), text, *(values.data for values in layers.values())])
+    return b"".join([struct.pack("<I", len(text)), text, *(values.data for values in layers.values()), jpeg])

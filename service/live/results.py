@@ -8,7 +8,7 @@ import numpy as np
 
 from ...camera.cube import Cube
 from ...camera.frame import Frame, Origin
-from ...camera.picture import colour_picture, raw_picture
+from ...camera.picture import colour_picture, raw_picture, sharp_picture
 from ...camera.sensor import Sensor
 from ...core.choices import Palette
 from ...core.layers import PICTURE, Layers
@@ -44,11 +44,17 @@ class FrameResult:
 
     @cached_property
     def picture(self) -> np.ndarray | None:
+        """uint8 (rows, columns, 3) RGB on the cube's grid; grey without a cube, and None without a sensor that fits."""
         if self.cube is not None:
             return colour_picture(self.cube)
         if self.sensor is None or self.sensor.frame_shape not in (None, self.frame.pixels.shape):
             return None
         return raw_picture(self.sensor, self.frame.pixels)
+
+    def sharp_picture(self, width: int | None = None, band: int | None = None) -> np.ndarray:
+        """uint8 (height, width, 3) RGB with the sensor's detail, of a result that has a cube."""
+        assert self.calibrated_model.calibration is not None
+        return sharp_picture(self.calibrated_model.calibration, self.frame.pixels, width, band)
 
     @property
     def layers(self) -> Layers:

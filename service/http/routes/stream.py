@@ -1,27 +1,22 @@
 """The WebSocket stream. The client asks for each message, so nothing ever waits in a buffer for it."""
 
+import asyncio
 import contextlib
 import time
+from typing import Any
 
 from fastapi import APIRouter, WebSocket, WebSocketDisconnect
-from pydantic import BaseModel, ValidationError
+from pydantic import ValidationError
 
-from ....camera.picture import band_picture
-from ....core.layers import PICTURE
-from ...live.queries import frame_facts
 from ...live.results import FrameResult
 from ..access import SUBPROTOCOL, Permission, permission_of
 from ..context import Context, context_of
-from ..packets import pack
+from ..packets import PictureRequest, pack, pack_result, sharp_jpeg
 
 MAX_CLIENTS = 64
 _HEARTBEAT_S = 0.25
 
 router = APIRouter()
-
-
-class StreamRequest(BaseModel):
-    band: int | None = None  # Send this band in place of the colour picture.
 
 
 @router.websocket("/v1/live/stream")
@@ -41,7 +36,7 @@ async def stream(socket: WebSocket) -> None:
 
 
 async def _serve(socket: WebSocket, context: Context) -> None:
-    live, wanted, sent, first = context.live, StreamRequest(), None, True
+    live, wanted, sent, first = context.live, PictureRequest(), None, True
     while True:
         asked = time.monotonic()
         while (
@@ -50,32 +45,30 @@ async def _serve(socket: WebSocket, context: Context) -> None:
             and (left := asked + _HEARTBEAT_S - time.monotonic()) > 0
         ):
             await context.wakeup.wait(left)
-        await socket.send_bytes(
-            _message(context, result, wanted, is_new=result is not sent, waited=time.monotonic() - asked)
-        )
+        jpeg = b""
+        if result and result is not sent and wanted.width:
+            jpeg = await asyncio.to_thread(sharp_jpeg, result, wanted)
+            result = live.watched() and result  # It may have been withdrawn meanwhile.
+        header = _header(context, result, waited=time.monotonic() - asked)
+        if result and result is not sent:
+            await socket.send_bytes(pack_result(header, result, wanted.band_of(result), jpeg))
+        else:
+            await socket.send_bytes(pack(header, {}))
         sent, first = result, False
         request = await socket.receive()
         if request["type"] == "websocket.disconnect":
             return
-        wanted = StreamRequest()
+        wanted = PictureRequest()
         with contextlib.suppress(ValidationError):  # Any message at all asks for the next.
-            wanted = StreamRequest.model_validate_json(request.get("text") or "{}")
+            wanted = PictureRequest.model_validate_json(request.get("text") or "{}")
 
 
-def _message(
-    context: Context, result: FrameResult | None, wanted: StreamRequest, *, is_new: bool, waited: float
-) -> bytes:
+def _header(context: Context, result: FrameResult | None, *, waited: float) -> dict[str, Any]:
     withheld = context.live.withheld(result)
     code, reason = withheld or (None, None)
-    header = {
+    return {
         "reason": reason,
         "reason_code": code,
         "waited_ms": 1000 * waited,
         "state": context.recent_state(withheld),
     }
-    if result is None or not is_new:
-        return pack(header, {})
-    cube, layers = result.cube, result.layers
-    if cube is not None and wanted.band is not None and 0 <= wanted.band < cube.bands:
-        layers[PICTURE] = band_picture(cube, wanted.band)
-    return pack(header | vars(frame_facts(result)), layers, result.map and result.map.classes)

@@ -49,10 +49,10 @@ def test_a_staircase_becomes_a_line_and_a_speck_stays():
     assert np.sum(smooth_labels(labels, truth.shape) == 2) > 81 / 3
 
 
-def test_borders_are_solid_insides_faint_and_the_undecided_clear():
+def test_borders_are_solid_insides_faint_and_the_undecided_hatched():
     labels = np.repeat(np.array([[HEALTHY, TUMOUR, UNDECIDED]], np.uint8), 4, axis=1).repeat(3, axis=0)
     row = outlined(np.full((15, 60, 3), 100, np.uint8), labels, BRAIN_CLASSES)[7].tolist()
     colours = class_colours(BRAIN_CLASSES)
     assert [tuple(row[x]) for x in (19, 20, 39)] == [colours[HEALTHY], colours[TUMOUR], colours[TUMOUR]]
     assert 100 < row[30][0] < 140
-    assert row[40:] == [[100] * 3] * 20
+    assert sorted(map(tuple, row[40:])) == [colours[UNDECIDED]] * 2 + [(100, 100, 100)] * 18

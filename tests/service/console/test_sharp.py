@@ -1,0 +1,61 @@
+import cv2
+import numpy as np
+import pytest
+
+from cortimap.models.maps.drawing import smooth_labels
+from support import eventually, unpack
+
+
+@pytest.mark.parametrize("open_console", ["theatre"], indirect=True)
+def test_screens_get_the_sharp_picture_that_they_ask_for(serve_simulator, open_console):
+    server = serve_simulator()
+    with server.websocket() as stream:
+
+        def ask(request):
+            """The next frame, and what follows its planes."""
+            while True:
+                stream.send(request)
+                if "labels" in (packet := unpack(message := stream.recv(20))):
+                    planes = sum(packet[name].nbytes for name in packet["planes"])
+                    rest = message[4 + int.from_bytes(message[:4], "little") + planes :]
+                    assert len(rest) == packet.get("sharp_bytes", 0)
+                    return packet, cv2.imdecode(
+                        np.frombuffer(rest, np.uint8), cv2.IMREAD_COLOR_RGB
+                    ) if rest else None
+
+        stream.recv(20)
+        assert [ask(request)[1] for request in ("", '{"width": 170}', '{"width": -5}', '{"width": "x"}')] == [
+            None
+        ] * 4
+        for width, shape in ((171, (200, 340)), (10**12, (500, 850))):
+            packet, sharp = ask(f'{{"width": {width}}}')
+            assert (sharp.shape[:2], packet["labels"].shape) == (shape, (100, 170))
+            shrunk = cv2.resize(sharp, (170, 100), interpolation=cv2.INTER_AREA)
+            assert np.abs(shrunk.astype(int) - packet["picture"]).mean() < 8
+        assert not np.ptp(ask('{"width": 500, "band": 3}')[1], axis=2).any()
+
+    page = open_console(server)
+    sharp = page.locator(".sharp:visible").first
+    eventually(lambda: sharp.evaluate("canvas => canvas.width") == 850)
+    page.set_viewport_size({"width": 480, "height": 800})
+    eventually(lambda: sharp.evaluate("canvas => canvas.width") < 850)
+
+    labels = np.random.default_rng(0).choice(np.array([1, 2, 3, 255], np.uint8), (12, 9)).repeat(2, 1)
+    for scale in (3, 5):
+        drawn = page.evaluate(
+            """async ([labels, scale]) => {
+                const { smoothLabels } = await import('/console/borders.js');
+                return [...smoothLabels(Uint8Array.from(labels), 12, 18, scale).fine];
+            }""",
+            [labels.ravel().tolist(), scale],
+        )
+        expected = smooth_labels(labels, (12 * scale, 18 * scale))
+        assert np.mean(drawn == expected.ravel()) > 0.99  # A tie between two neighbours may fall either way.
+        assert np.mean(expected != labels.repeat(scale, 0).repeat(scale, 1)) > 0.02
+
+    name = server.ok("POST", "/v1/snapshots")["name"]
+    pictures = [
+        cv2.imread(str(server.data / "snapshots" / name / f"{part}.png")) for part in ("sharp", "outlined")
+    ]
+    assert pictures[0].shape == pictures[1].shape == (500, 850, 3)
+    assert 0.1 < np.mean(pictures[0] != pictures[1]) < 1
