@@ -32,7 +32,7 @@ def patient(*errors, present=(100_000, 100, 100_000)):
     return Counts(np.array(present), shown)
 
 
-@pytest.mark.parametrize("size", [20, 30, 45])
+@pytest.mark.parametrize("size", [20, 35, 45])
 def test_the_next_patients_expected_loss_is_at_most_five_percent_in_the_worst_case(size):
     """All of a tumour passes or none. Every patient of a cohort is the next in turn, so the mean is exact."""
     odds = np.random.default_rng(size).permutation(ODDS[: size + 1]) * 1.01
