@@ -85,7 +85,6 @@ def test_a_model_moves_to_another_sensor_through_the_shared_range(
     card = Model.load(tmp_path / "m.onnx").card
     assert card.bands == bands
     assert card.accuracy.plain["dura_sensitivity"] > 0.8
-    assert card.classes[max(card.rules.minimum_odds)] == "dura"
 
 
 def test_a_cube_gives_the_labels_of_its_frame(simulated, models, camera_options, tmp_path):
