@@ -47,9 +47,9 @@ class Reference:
     def id(self) -> str:
         return content_id(self.pixels.data, self.conditions.model_dump_json().encode())
 
-    def to_tiff(self) -> bytes:
+    def to_tiff(self, *, deflate: bool = False) -> bytes:
         fields = {"format_version": FORMAT_VERSION, **self.conditions.model_dump(mode="json")}
-        return tiff_bytes(self.pixels, json.dumps({_KEY: fields}))
+        return tiff_bytes(self.pixels, json.dumps({_KEY: fields}), deflate=deflate)
 
 
 def average_frames(frames: Iterable[np.ndarray], *, full_scale: int | None = None) -> np.ndarray:

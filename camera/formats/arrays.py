@@ -63,9 +63,12 @@ def open_tiff(file: File) -> Iterator[tifffile.TiffFile]:
         yield tiff
 
 
-def tiff_bytes(pixels: np.ndarray, description: str | None = None) -> bytes:
+def tiff_bytes(pixels: np.ndarray, description: str | None = None, *, deflate: bool = False) -> bytes:
     buffer = io.BytesIO()
-    tifffile.imwrite(buffer, pixels, description=description, metadata=None)
+    packing: Any = (
+        {"compression": "zlib", "compressionargs": {"level": 1}, "predictor": True} if deflate else {}
+    )
+    tifffile.imwrite(buffer, pixels, description=description, metadata=None, maxworkers=1, **packing)
     return buffer.getvalue()
 
 
