@@ -46,7 +46,7 @@ def matches(data: Array, usable: Array, cortex: np.ndarray, taught: TaughtPictur
 
 @lru_cache(8)
 def _arrays(taught: TaughtPicture) -> tuple[np.ndarray, np.ndarray]:
-    return np.array(taught.whitening), np.array(taught.spectra)
+    return np.array(taught.whitening, np.float32), np.array(taught.spectra, np.float32)
 
 
 def _local_spectra(data: Array, usable: Array) -> tuple[np.ndarray, np.ndarray]:
@@ -62,5 +62,9 @@ def _sample(local: np.ndarray, blocks: np.ndarray, count: int) -> np.ndarray:
 
 
 def _distances(these: np.ndarray, those: np.ndarray) -> np.ndarray:
-    squares = np.square(these).sum(axis=1)[:, None] + np.square(those).sum(axis=1) - 2 * these @ those.T
-    return np.sqrt(np.maximum(squares, 0))
+    """Taken about one of the spectra, to keep float32's digits for the differences."""
+    these, those = these - those[0], those - those[0]
+    squares = these @ (-2 * those.T)
+    squares += np.square(those).sum(axis=1)
+    squares += np.square(these).sum(axis=1)[:, None]
+    return np.sqrt(np.abs(squares, out=squares), out=squares)

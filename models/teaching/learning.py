@@ -34,7 +34,7 @@ _RADIUS = 4
 _ALIKE = 6.0  # Times the usual squared distance between neighbours.
 _NOISE_SIGMA = 2.0
 _ROUNDS = 4
-_SURE = 0.6
+_SURE, _SURE_VESSEL = 0.6, 0.9
 _OWN_COVARIANCE = 0.8
 _SAMPLE = 8000
 _PICTURE_WEIGHT = 100  # The picture moves a mean as much as this many pixels at its point would, and no more.
@@ -195,11 +195,10 @@ def _lengths(vectors: np.ndarray) -> np.ndarray:
     return np.einsum("...b,...b->...", vectors, vectors)
 
 
-def _log_priors(card: ModelCard, owners: np.ndarray) -> np.ndarray:
+def _log_priors(card: ModelCard, owners: np.ndarray, thin: np.ndarray) -> np.ndarray:
     """(components,) from each one's channel. A tissue's points share its prior, so more of them do not sway it."""
     labels = card.labels[owners].tolist()
     counts = np.bincount(owners)[owners]
-    thin = np.array([is_vessel(card.classes[label]) for label in labels])
     harmless, critical = (
         np.isin(labels, with_role(role, card.roles)) for role in (Role.HARMLESS, Role.CRITICAL)
     )
@@ -226,7 +225,8 @@ def _self_train(
     statistics: TissueStatistics,
 ) -> Linear:
     """One component per lesson, then one per untaught tissue. `owners` holds each one's channel."""
-    log_priors, same_tissue = _log_priors(card, owners), (owners[:, None] == owners).astype(np.float64)
+    thin = np.array([is_vessel(card.classes[label]) for label in card.labels[owners].tolist()])
+    log_priors, same_tissue = _log_priors(card, owners, thin), (owners[:, None] == owners).astype(np.float64)
     untaught = [statistics.means[label] for label in card.labels[owners[len(lessons) :]]]
     means = starts = np.array([*(lesson.spectra.mean(axis=0) for lesson in lessons), *untaught])
     seeds = np.vstack([lesson.spectra for lesson in lessons])
@@ -236,7 +236,11 @@ def _self_train(
     metric, weights = healthy_similarity.whitening(prior), picture.usable.astype(np.float32)
     for _ in range(_ROUNDS):
         shares = _mixture(means, covariance, log_priors).probabilities(picture.cube.data)
-        shares = picture.sample(local_mean(shares, weights, SIGMA))
+        cortex = np.nan_to_num(at_stake.astype(np.float32) @ shares) * weights
+        local = picture.sample(local_mean(picture.cube.data, cortex, _NOISE_SIGMA))
+        unsmoothed, shares = picture.sample(shares), picture.sample(local_mean(shares, weights, SIGMA))
+        # Smoothing would hand thin vessels to the cortex, which would then learn to cover them.
+        shares = np.where((unsmoothed @ thin > _SURE_VESSEL)[:, None], unsmoothed, shares)
         tissue_shares = shares @ same_tissue
         sure = tissue_shares.max(axis=1) > _SURE
         spectra, components = picture.spectra[sure], (shares * (tissue_shares > _SURE)).argmax(axis=1)[sure]
@@ -249,7 +253,7 @@ def _self_train(
         own = (residuals.T @ residuals + len(prior) * prior) / (len(residuals) + len(prior))
         level = np.trace(metric @ own @ metric.T) / len(prior)
         tissue_means = (same_tissue * counts) @ found / (same_tissue @ counts)[:, None]
-        offsets = (picture.local[sure] - tissue_means[components])[at_stake[components]]
+        offsets = np.nan_to_num(local[sure] - tissue_means[components])[at_stake[components]]
         regional = offsets.T @ offsets / (len(offsets) + 1)
         covariance = (
             _OWN_COVARIANCE * own + (1 - _OWN_COVARIANCE) * level * prior + _REGIONAL_WEIGHT * regional

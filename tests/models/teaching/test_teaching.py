@@ -8,7 +8,7 @@ from cortimap.camera.sensor import Sensor
 from cortimap.camera.simulation.scene import Scene, simulated_sensor
 from cortimap.core.choices import Kind
 from cortimap.core.errors import InputError
-from cortimap.core.tissue import BRAIN_CLASSES, DURA, HEALTHY, TUMOUR, UNDECIDED
+from cortimap.core.tissue import ARTERIAL, BRAIN_CLASSES, DURA, HEALTHY, TUMOUR, UNDECIDED, VENOUS
 from cortimap.models.maps.mapping import DEFAULT, CalibratedModel, map_image
 from cortimap.models.maps.summary import NOT_AS_TAUGHT, MapSummary
 from cortimap.models.model import Model
@@ -70,6 +70,7 @@ def test_teaching_learns_the_patient_and_follows_the_tissue_not_the_place(small_
     ).labels[::-1, ::-1]
     assert np.mean((flipped == truth)[truth > 0]) > 0.95
     assert np.mean(flipped[truth == TUMOUR] == HEALTHY) < 0.03
+    assert np.mean(flipped[np.isin(truth, (VENOUS, ARTERIAL))] == HEALTHY) < 0.05
 
 
 def test_healthy_alone_shows_healthy_but_not_the_tumour(small_svm, patient):
