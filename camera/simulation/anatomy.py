@@ -55,16 +55,18 @@ def random_anatomy(
     random, detail = np.random.default_rng(seed), np.random.default_rng([seed, 1])
     size = min(shape)
     y, x = (np.indices(shape, np.float32) + 0.5) / np.array(shape, np.float32)[:, None, None] * 2 - 1
-    radius = (np.abs(x / 0.86) ** 2.6 + np.abs(y / 0.95) ** 2.6) ** (1 / 2.6) + 0.025 * _noise(
+    radius = (np.abs(x / 0.86) ** 2.6 + np.abs(y / 0.95) ** 2.6) ** (1 / 2.6) + 0.025 * smooth_noise(
         random, shape, size / 9
     )
-    cortex = _step(0.8 + 0.012 * _noise(random, shape, size / 25) - radius, 0.8 / size)
+    cortex = _step(0.8 + 0.012 * smooth_noise(random, shape, size / 25) - radius, 0.8 / size)
     drape = _step(enlarged(radius, pattern) - 1, 0.4 / size)
 
     centre_y, centre_x = random.uniform(-0.25, 0.25), random.uniform(-0.35, 0.35)
     distance = np.hypot(y - centre_y, (x - centre_x) * shape[1] / shape[0])
-    tumour = _step(random.uniform(0.27, 0.36) - distance + 0.035 * _noise(random, shape, size / 16), 0.012)
-    folds = _noise(random, shape, size / 13)
+    tumour = _step(
+        random.uniform(0.27, 0.36) - distance + 0.035 * smooth_noise(random, shape, size / 16), 0.012
+    )
+    folds = smooth_noise(random, shape, size / 13)
     sulci = np.exp(-((folds / 0.16) ** 2)) * (1 - tumour)
     exposed = enlarged(cortex, pattern)
     coverage = {
@@ -80,7 +82,7 @@ def random_anatomy(
     }
     shares = {HEALTHY: (1 - tumour) * cortex, TUMOUR: tumour * cortex, DURA: 1 - cortex}
     maps = np.sum([own[label].astype(np.float32)[:, None, None] * shares[label] for label in shares], axis=0)
-    maps *= [np.exp(spread * _noise(random, shape, size / 30)) for spread in _WITHIN_PATIENT]
+    maps *= [np.exp(spread * smooth_noise(random, shape, size / 30)) for spread in _WITHIN_PATIENT]
     properties = _named(maps)
     properties["blood"] *= 1 + 0.3 * sulci * shares[HEALTHY]
 
@@ -92,7 +94,7 @@ def random_anatomy(
         labels[share > 0.85] = label
 
     relief = size / 55 * (np.tanh(np.abs(folds) * 1.5) * (1 - tumour) + 1.3 * tumour) * cortex
-    relief += size / 70 * _noise(random, shape, size / 22) * (1 - cortex)
+    relief += size / 70 * smooth_noise(random, shape, size / 22) * (1 - cortex)
     relief += 0.8 * (shares[VENOUS] + shares[ARTERIAL])
     shading, mirroring = _light(
         random, cv2.GaussianBlur(relief.astype(np.float32), (0, 0), 1.2) - size / 7 * radius**2
@@ -117,7 +119,7 @@ def _step(value: np.ndarray, width: float) -> np.ndarray:
     return (0.5 + 0.5 * np.tanh(value / width / 2)).astype(np.float32, copy=False)
 
 
-def _noise(random: np.random.Generator, shape: tuple[int, ...], scale: float) -> np.ndarray:
+def smooth_noise(random: np.random.Generator, shape: tuple[int, ...], scale: float) -> np.ndarray:
     """A smooth field of unit spread, whose features are about `scale` pixels wide."""
     field = cv2.GaussianBlur(random.normal(size=shape).astype(np.float32), (0, 0), max(scale * 0.6, 0.5))
     return (field - field.mean()) / field.std()
@@ -174,6 +176,6 @@ def _light(random: np.random.Generator, height: np.ndarray) -> tuple[np.ndarray,
     """The diffuse shading of a surface under one oblique lamp, and how nearly it mirrors the lamp (0 to 1)."""
     slope_y, slope_x = np.gradient(height)
     shading = (1 + 0.35 * slope_y + 0.3 * slope_x) / np.sqrt(1 + slope_y**2 + slope_x**2)
-    ripple_y, ripple_x = (0.035 * _noise(random, height.shape, 3) for _ in range(2))
+    ripple_y, ripple_x = (0.035 * smooth_noise(random, height.shape, 3) for _ in range(2))
     miss = (slope_y + ripple_y - 0.3) ** 2 + (slope_x + ripple_x - 0.22) ** 2
     return np.clip(shading, 0.2, None), np.exp(-np.minimum(miss / 0.0012, 20))
