@@ -1,13 +1,13 @@
 """Noticing that the light's spectrum is no longer the one that the white reference saw.
 
 New light multiplies every pixel's spectrum by the same curve, so it shifts the whole cloud of log-spectra
-and keeps its shape. Motion only reorders the cloud, and a hand or an instrument adds to it. So we keep the
-cloud from when the scene first appeared, without positions, and ask whether the present one fits it as it
-is, fits it only after a shift, or is another scene.
+and keeps its shape. Motion only reorders the cloud, and a hand or an instrument adds to it. A change of the
+tissue leaves the drape and the bone where they were. So we keep the cloud from when the scene first appeared,
+without positions, and let each sample of the present one vote: it fits as it is, only after a shift, or not at all.
 """
 
 from enum import StrEnum
-from typing import Annotated
+from typing import Annotated, NamedTuple
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, FiniteFloat
@@ -20,6 +20,8 @@ _CURVES = 8  # Lamps' spectra are smooth; the rest is noise.
 _MIN_SAMPLES = 60
 _MIN_SPREAD = 0.01  # Less is the white card or a drape, which is no scene to remember.
 _FITTING_SHARE = 0.3  # Of the samples. The others may be new things in view.
+_MIN_VOTES, _MIN_WITNESSES, _WELL_EXPLAINED = 0.15, 0.05, 0.6  # Likewise.
+_REACH = 1.8  # Times the usual distance between neighbouring samples.
 MIN_SHIFT = 0.015  # RMS over the bands, relative.
 _CHECKS_TO_AGREE = 2
 
@@ -30,12 +32,19 @@ class Light(StrEnum):
     CHANGED = "changed"
 
 
+_Cloud = Annotated[
+    list[Annotated[list[FiniteFloat], Field(min_length=_CURVES, max_length=_CURVES)]],
+    Field(max_length=_GRID[0] * _GRID[1]),
+]
+
+
 class LightState(BaseModel):
     """All that the watch remembers for one white reference."""
 
     model_config = ConfigDict(frozen=True)
 
-    baseline: list[Annotated[list[FiniteFloat], Field(min_length=_CURVES, max_length=_CURVES)]] = []
+    baseline: _Cloud = []  # The first scene. It is never replaced, so slow changes add up.
+    recent: _Cloud = []  # A later scene, part of which the baseline vouched for.
     light: Light = Light.UNVERIFIED
 
 
@@ -54,31 +63,52 @@ class LightWatch:
         return self.state.light == Light.CHANGED
 
     def observe(self, cube: Cube) -> None:
-        cloud = _cloud(cube)
+        cloud, state = _cloud(cube), self.state
         if len(cloud) < _MIN_SAMPLES:
             return
-        if not self.state.baseline:
+        if not state.baseline:
             if _spread(cloud) > _MIN_SPREAD:
                 self.state = LightState(baseline=cloud.round(5).tolist(), light=Light.SAME)
             return
-        light = _compare(np.array(self.state.baseline), cloud)
-        self._shifted_checks = self._shifted_checks + 1 if light == Light.CHANGED else 0
-        if light == Light.CHANGED and self._shifted_checks < _CHECKS_TO_AGREE:
-            return
+        first = best = _compare(np.array(state.baseline), cloud)
+        if state.recent and first.explained < _WELL_EXPLAINED:
+            later = _compare(np.array(state.recent), cloud)
+            best = later if later.explained > first.explained else first
+        self._shifted_checks = self._shifted_checks + 1 if best.light == Light.CHANGED else 0
+        if first.light == best.light == state.light == Light.SAME and best.explained < _WELL_EXPLAINED:
+            self.state = state.model_copy(update={"recent": cloud.round(5).tolist()})
         # Only the old light clears the alarm, not another scene.
-        if light != self.state.light and not (self.changed and light == Light.UNVERIFIED):
-            self.state = self.state.model_copy(update={"light": light})
+        waiting = 0 < self._shifted_checks < _CHECKS_TO_AGREE or (
+            self.changed and best.light == Light.UNVERIFIED
+        )
+        if best.light != state.light and not waiting:
+            self.state = state.model_copy(update={"light": best.light})
 
 
-def _compare(known: np.ndarray, cloud: np.ndarray) -> Light:
+class _Verdict(NamedTuple):
+    light: Light
+    explained: float  # The share of the samples that fit under that light.
+
+
+def _compare(known: np.ndarray, cloud: np.ndarray) -> _Verdict:
     shift = _best_shift(known, cloud)
-    unshifted, shifted = (_misfit(known, cloud - offset) for offset in (0, shift))
+    size = np.linalg.norm(shift)
+    still, moved = (np.linalg.norm(_nearest(known, cloud - offset), axis=1) for offset in (0, shift))
+    reach = _REACH * np.median(np.linalg.norm(_nearest(known[::2], known[1::2]), axis=1))
     # One uniform surface is a shift of any other, so the fit must also explain some structure.
-    if shifted >= 0.25 * min(_spread(known), _spread(cloud)):
-        return Light.UNVERIFIED
-    if np.linalg.norm(shift) < MIN_SHIFT:
-        return Light.SAME
-    return Light.CHANGED if shifted < 0.5 * unshifted else Light.UNVERIFIED
+    fitting = cloud[moved < reach]
+    structured = len(fitting) >= _FITTING_SHARE * len(cloud) and _spread(fitting) > reach
+    if size < MIN_SHIFT:
+        same = np.mean(moved < reach) >= _MIN_WITNESSES
+    else:
+        same = np.mean((still < min(reach, MIN_SHIFT / 2)) & (2 * still < moved)) >= _MIN_WITNESSES
+    if same:
+        return _Verdict(
+            Light.SAME, float(np.mean(np.minimum(still, moved if size < MIN_SHIFT else 1) < reach))
+        )
+    if size >= MIN_SHIFT and structured and np.mean((moved < reach) & (1.5 * moved < still)) >= _MIN_VOTES:
+        return _Verdict(Light.CHANGED, float(np.mean(moved < reach)))
+    return _Verdict(Light.UNVERIFIED, 0.0)
 
 
 def _cloud(cube: Cube) -> np.ndarray:

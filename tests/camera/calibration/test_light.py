@@ -1,7 +1,10 @@
 import numpy as np
 import pytest
 
+from bench.light import raises_alarm
 from cortimap.camera.calibration.light import Light, LightState, LightWatch
+from cortimap.camera.formats.images import read_image
+from cortimap.camera.simulation.operation import Operation, Stage
 
 
 def watch_video(watch, scene, calibration):
@@ -44,3 +47,31 @@ def test_a_cover_does_not_make_new_light_the_baseline_and_the_alarm_is_restored(
         watch_video(watch, scene, calibration)
         watch = LightWatch(LightState.model_validate_json(watch.state.model_dump_json()))
         assert watch.state.light == light
+
+
+@pytest.mark.parametrize("stage", [Stage(saturation=-20), Stage(saturation=20, resected=True)])
+def test_tissue_that_changes_is_not_light_and_the_light_is_still_watched_after_it(scene, calibration, stage):
+    scene = Operation(scene.sensor, 77, frame_shape=scene.frame_shape)
+    watch = LightWatch()
+    watch_video(watch, scene, calibration)
+    scene.enter(stage)
+    watch_video(watch, scene, calibration)
+    assert watch.state.light == Light.SAME
+    scene.theatre_lamps = 0.25
+    assert watch_video(watch, scene, calibration)
+
+
+def test_a_light_that_changes_slowly_is_not_got_used_to(scene, calibration):
+    watch = LightWatch()
+    for check, scene.theatre_lamps in enumerate(np.linspace(0, 0.2, 40)):
+        watch.observe(calibration.to_cube(scene.render(check / 2)))
+    assert watch.changed
+
+
+@pytest.mark.parametrize("patient", ["ID0065C01", "ID0067C01", "ID0071C02"])
+def test_theatre_lamps_are_noticed_on_real_patients(shared, real_calibration, patient):
+    cube = real_calibration.to_cube(
+        read_image(shared / "captures" / "frames" / f"{patient}.tif"), stacked=True
+    )
+    assert raises_alarm(cube, cube, "theatre lamps add 25% at 660 nm", gauze=True)
+    assert not raises_alarm(cube, cube, gauze=True)
