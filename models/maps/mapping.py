@@ -1,8 +1,9 @@
 """The one way from a frame or cube to a map. Every interface comes through `map_image`."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -33,7 +34,9 @@ from . import healthy_similarity, novelty, taught_picture
 from .colours import colour_map, stamped
 from .decision import AbstentionMasks, Thresholds, decide
 from .mixing import mixed, plane_of, product
-from .smoothing import TemporalState, if_still, smooth, steadily_within
+from .smoothing import TemporalState, smooth, steadily_within
+
+T = TypeVar("T")
 
 
 class Display(BaseModel):
@@ -98,6 +101,7 @@ class TissueMap:
     temporal_state: TemporalState | None
     plain: bool = False
     matches_teaching: bool | None = None  # If False, all is undecided. None: untaught, plain, or no tissue.
+    doubt: str | None = None  # Why tracking has withdrawn healthy from it.
 
     @cached_property
     def probabilities(self) -> np.ndarray:
@@ -140,16 +144,39 @@ def map_image(
 ) -> TissueMap:
     """The map of a raw frame or a cube, made on `compute`'s device or else on the CPU.
 
-    `temporal_state` is the previous frame's, if that came just before, under the same model and display.
+    `temporal_state` is the previous frame's, moved with the tissue: `tracking.follower` does that.
     """
+    return _handing_over(
+        compute, lambda device: map_on(device, calibrated_model, image, display, temporal_state)
+    )
+
+
+def cube_for(
+    calibrated_model: CalibratedModel, image: np.ndarray | Cube, display: Display, compute: Compute | None
+) -> Cube:
+    """The cube that `map_image` would make, on its device, for a caller that must look at it first."""
+    return _handing_over(compute, lambda device: _cube_on(device, calibrated_model, image, display))
+
+
+def _handing_over(compute: Compute | None, job: Callable[[Device], T]) -> T:
     if compute and compute.device == Device.CUDA:
         try:
-            return map_on(Device.CUDA, calibrated_model, image, display, temporal_state)
+            return job(Device.CUDA)
         except InputError:
             raise
         except Exception as error:
             compute.hand_over(error)
-    return map_on(Device.CPU, calibrated_model, image, display, temporal_state)
+    return job(Device.CPU)
+
+
+def _cube_on(
+    device: Device, calibrated_model: CalibratedModel, image: np.ndarray | Cube, display: Display
+) -> Cube:
+    to_device = gpu.to_gpu if device == Device.CUDA else gpu.to_host
+    cube = calibrated_model.cube_of(
+        image if isinstance(image, Cube) else to_device(image), stacked=display.plain
+    )
+    return replace(cube, device_array=to_device(cube.device_array))
 
 
 def map_on(
@@ -160,11 +187,7 @@ def map_on(
     temporal_state: TemporalState | None = None,
 ) -> TissueMap:
     """As `map_image`, with no hand-over to the CPU. A temporal state from another device is dropped."""
-    to_device = gpu.to_gpu if device == Device.CUDA else gpu.to_host
-    cube = calibrated_model.cube_of(
-        image if isinstance(image, Cube) else to_device(image), stacked=display.plain
-    )
-    cube = replace(cube, device_array=to_device(cube.device_array))
+    cube = _cube_on(device, calibrated_model, image, display)
     temporal_state = (
         temporal_state
         if temporal_state and gpu.on_gpu(temporal_state.own) == gpu.on_gpu(cube.device_array)
@@ -194,7 +217,8 @@ def finish_map(
         layers = decide(probabilities, layout.labels)
         return TissueMap(cube, layout.classes, probabilities, layers, None, plain=True)
 
-    temporal_state = if_still(temporal_state, cube.brightness)
+    if temporal_state and temporal_state.brightness.shape != cube.shape:
+        temporal_state = None
     if rules.novelty:
         usable = steadily_within(
             novelty.distances(cube.device_array, rules.novelty), rules.novelty.limit, temporal_state

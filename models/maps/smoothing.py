@@ -1,9 +1,10 @@
-"""Smoothing over space, which spares thin vessels, and over time, which resets on motion."""
+"""Smoothing over space, which spares thin vessels, and over time, which follows the motion."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
+from ...core.errors import InputError
 from ...core.kernels import simd
 from ...core.kernels.gpu import Array, empty_on_same_device
 from ...core.kernels.parallel import inlined
@@ -13,11 +14,11 @@ from .blur import local_mean
 
 SIGMA = 3.0  # Pixels.
 _VESSEL_EVIDENCE = 0.75
-_NEWEST_WEIGHT = 0.15
+NEWEST_WEIGHT = 0.15
 _HYSTERESIS = 1.4
 _CHANGED_BRIGHTNESS = 0.08  # Relative, at one pixel.
 _CHANGED_PROBABILITY = 0.2
-_MOVED_SHARE = 0.05  # Of the pixels: with more changed, the whole scene has moved.
+SHIFT_CELL = 16  # Pixels a side that move together: a whole number of vectors.
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,14 +30,37 @@ class TemporalState:
     brightness: np.ndarray
     usable: Array
 
+    def shifted(self, shifts: np.ndarray | None) -> "TemporalState":
+        """The state moved with the tissue. Each cell is taken from so many whole (rows, columns) away.
 
-def if_still(temporal_state: TemporalState | None, brightness: np.ndarray) -> TemporalState | None:
-    """The memory, unless the scene has moved since."""
-    if temporal_state is None or temporal_state.brightness.shape != brightness.shape:
-        return None
-    before, after = temporal_state.brightness[::3, ::3], brightness[::3, ::3]
-    moved = np.count_nonzero(np.abs(after - before) > _CHANGED_BRIGHTNESS * after) > _MOVED_SHARE * after.size
-    return None if moved else temporal_state
+        `shifts` is int16 (cell rows, cell columns, 2). What comes from outside the picture has no past.
+        """
+        if shifts is None:
+            return self
+        rows, columns = self.brightness.shape
+        if shifts.shape != (-(-rows // SHIFT_CELL), -(-columns // SHIFT_CELL), 2):
+            raise InputError(f"shifts of shape {shifts.shape} do not fit a picture of {rows}×{columns}")
+
+        def moved(values: Array) -> Array:
+            planes = values.reshape(rows, values.size // (rows * columns), columns)
+            result = empty_on_same_device(planes, planes.shape)
+            _shift(planes.shape, planes, shifts, result)
+            return result.reshape(values.shape)
+
+        return TemporalState(*map(moved, (self.own, self.local, self.brightness, self.usable)))
+
+
+@PixelKernel
+def _shift(row: int, column: int, _: Tiles, values: Array, shifts: Array, result: Array) -> None:
+    rows, planes, columns = values.shape
+    cell = column // SHIFT_CELL
+    source, across = row + shifts[row // SHIFT_CELL, cell, 0], shifts[row // SHIFT_CELL, cell, 1]
+    start, stop = cell * SHIFT_CELL + across, min((cell + 1) * SHIFT_CELL, columns) + across
+    for plane in range(planes):
+        value = simd.splat(np.nan)
+        if 0 <= source < rows and start >= 0 and stop <= columns:
+            value = simd.load(values, (source, plane, column + across))
+        simd.store(result, (row, plane, column), value)
 
 
 def steadily_within(values: Array, limit: float, temporal_state: TemporalState | None) -> Array:
@@ -105,7 +129,7 @@ def _gap(a: Vector, b: Vector) -> Vector:
 @inlined
 def _towards(newest: Array, past: Array, here: tuple[int, int, int], change: Vector) -> Vector:
     new, old = simd.load(newest, here), simd.load(past, here)
-    return simd.if_less(change, 1.0, simd.multiply_add(new - old, _NEWEST_WEIGHT, old), new)
+    return simd.if_less(change, 1.0, simd.multiply_add(new - old, NEWEST_WEIGHT, old), new)
 
 
 @PixelKernel

@@ -81,7 +81,9 @@ class MapSummary(BaseModel):
             notes.append("the model was trained on simulated data")
         if model.taught:
             notes.append("the model was taught on one patient, and is wrong on any other")
-        if tissue_map.matches_teaching is False:
+        if tissue_map.doubt:
+            notes.append(f"nothing is shown as healthy, because {tissue_map.doubt}")
+        elif tissue_map.matches_teaching is False:
             notes.append(NOT_AS_TAUGHT)
         if not display.plain:
             notes += evidence_notes(model.card)

@@ -12,11 +12,21 @@ import numpy as np
 
 from .alignment import Features, Fit, align, features_of, search
 from .pose import Matches, Pose, blank_chart
-from .texture import STEP, difference, grown, is_patterned, is_sharp, texture_of, wide
+from .texture import (
+    OTHER_SURFACE,
+    SAME_SURFACE,
+    STEP,
+    difference,
+    has_returned,
+    is_patterned,
+    is_sharp,
+    texture_of,
+    wide,
+)
 
-SAME_SURFACE, OTHER_SURFACE = 0.35, 0.65  # Of `texture.difference`.
 _BLURRED, _SHARPER = 0.87, 1.35
 _SUDDEN_LOSS = 0.7  # Of the last frame's recognised share. A turn leaves its centre in place.
+_PLAINLY_FOUND = 0.8
 _SEARCH_S = 0.25
 _REFRESH_S = 1.0
 _SETTLE_S = 3.0
@@ -36,10 +46,14 @@ class Atlas:
         return features_of(self.latest)
 
 
-class _Sample(NamedTuple):
+class Sample(NamedTuple):
     texture: np.ndarray
     pose: Pose
     seconds: float
+
+    def is_steady(self, texture: np.ndarray, pose: Pose) -> np.ndarray:
+        """Where a later frame shows the same surface."""
+        return difference(pose.warp(self.texture, self.pose), texture) < SAME_SURFACE
 
 
 class _View(NamedTuple):
@@ -47,7 +61,7 @@ class _View(NamedTuple):
     fit: Fit  # The last that held.
     found: float  # When that was, in seconds.
     refreshed: float
-    sample: _Sample  # A surface enters the chart if it was there then, too.
+    sample: Sample  # A surface enters the chart if it was there then, too.
     kept: bool = False
 
 
@@ -95,12 +109,15 @@ class Motion:
             return lost
         return _opened(texture, shape, seconds, earlier or view) or lost
 
-    def locate(self, brightness: np.ndarray) -> Pose | None:
-        """The pose of any other frame in the present view, if it shows that view."""
-        if self.pose is None or self._view is None or brightness.shape != self.pose.shape:
+    def locate(self, texture: np.ndarray) -> Pose | None:
+        """The pose of any other frame in the present view, from its texture. None if it shows another view."""
+        if self.pose is None or self._view is None or texture.shape != self._view.sample.texture.shape:
             return None
-        fit = _search(self._view, texture_of(brightness))
-        return fit and fit.pose
+        fit = align(self._view.atlas.latest, texture, self.pose)
+        if fit.share < _PLAINLY_FOUND and (other := _search(self._view, texture)) and other.share > fit.share:
+            fit = other
+        # A lone frame gets the rounds that a stream spreads over its frames.
+        return align(self._view.atlas.latest, texture, fit.pose).pose if fit.holds else None
 
     def keeping_view(self) -> Self:
         """From now on this view is looked for however long it is lost, and its present surface is the first."""
@@ -113,7 +130,7 @@ class Motion:
 def locate(earlier_brightness: np.ndarray, brightness: np.ndarray) -> Matches | None:
     """The places that two (rows, columns) pictures share. None if they show different views."""
     motion = Motion().follow(earlier_brightness, 0)
-    pose = motion.locate(brightness)
+    pose = motion.locate(texture_of(brightness))
     return pose.matches(motion.pose) if pose and motion.pose else None
 
 
@@ -134,7 +151,7 @@ def _opened(
     fit = align(chart, texture, pose)
     if not fit.holds:
         return None
-    view = _View(Atlas(chart, chart), fit, seconds, seconds, _Sample(texture, fit.pose, seconds))
+    view = _View(Atlas(chart, chart), fit, seconds, seconds, Sample(texture, fit.pose, seconds))
     return Motion(fit.pose, texture, seconds, view, earlier, seconds)
 
 
@@ -145,15 +162,12 @@ def _refreshed(view: _View, texture: np.ndarray) -> _View:
         return view._replace(atlas=Atlas(first, latest), refreshed=view.found)
     known, sample = pose.read(latest), view.sample
     if latest is not first:
-        original = pose.read(first)
-        back = wide(difference(original, texture) < difference(known, texture) - 0.1)
-        latest = pose.copy(latest, first, grown(back))
+        latest = pose.copy(latest, first, has_returned(pose.read(first), known, texture))
         known = pose.read(latest)
     if view.found - sample.seconds >= _SETTLE_S:
         new = wide(~(difference(known, texture) < OTHER_SURFACE))
         if new.any():
-            steady = difference(pose.warp(sample.texture, sample.pose), texture) < SAME_SURFACE
-            latest = pose.write(latest, texture, new & steady)
-        sample = _Sample(texture, pose, view.found)
+            latest = pose.write(latest, texture, new & sample.is_steady(texture, pose))
+        sample = Sample(texture, pose, view.found)
     atlas = view.atlas if latest is view.atlas.latest else Atlas(first, latest)
     return view._replace(atlas=atlas, refreshed=view.found, sample=sample)

@@ -86,6 +86,10 @@ class Pose:
         seen = self.recognised[*((now + 0.5) // CELL + 1).astype(int).T]
         return Matches(before[seen], now[seen])
 
+    def steps(self, earlier: "Pose") -> np.ndarray:
+        """(rows, columns, 2) pixels from each cell back to where its tissue lay in a recent frame of this view."""
+        return (self._grid - earlier._grid)[1:-1, 1:-1] @ np.linalg.inv(earlier.affine[:, :2]).T
+
     def warp(self, picture: np.ndarray, earlier: "Pose") -> np.ndarray:
         """A picture of an earlier frame of the same view, with each place moved to where it lies now.
 

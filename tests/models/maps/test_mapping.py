@@ -129,13 +129,6 @@ def test_labels_flip_a_fifth_as_often_as_plain(svm, scene, calibration):
     assert shown < plain / 5
 
 
-@pytest.mark.parametrize("shift", [(1, 0), (0, 3), (8, -8)])
-def test_the_map_does_not_lag_when_the_scene_moves(svm, scene, calibration, shift):
-    calibrated_model, moved = CalibratedModel(svm, calibration), scene.render(0, shift)
-    remembered = video(calibrated_model, [*(scene.render(0, (0, 0)) for _ in range(8)), moved], DEFAULT)[-1]
-    assert np.mean(remembered != map_image(calibrated_model, moved).labels) < 0.002
-
-
 def test_a_cube_is_normalised_and_resampled_or_refused(svm, scene, calibration):
     cube, calibrated_model = calibration.to_cube(scene.render()), CalibratedModel(svm)
     expected = map_image(calibrated_model, cube, PLAIN).labels

@@ -70,4 +70,5 @@ for name in ("svm", "forest", "taught", "cnn-live"):
             Device.CUDA, calibrated_model, calibration.white.pixels, Display(merge_blood=True), temporal_state
         )
         temporal_state = result.temporal_state
+    temporal_state.shifted(np.ones((14, 26, 2), np.int16))
     colour_picture(result.cube)

@@ -19,6 +19,7 @@ from cortimap.models import self_test
 from cortimap.models.engines import runtime
 from cortimap.models.engines.compute import Compute
 from cortimap.models.maps.mapping import DEFAULT, PLAIN, CalibratedModel, Display, map_on
+from cortimap.models.maps.smoothing import TemporalState
 from cortimap.models.model import Model
 from cortimap.service.settings import Settings
 from cortimap.service.state import current_state
@@ -90,6 +91,18 @@ def test_frames_to_maps(name, display, shots):
     tied = best - second < 1e-3  # As a barely trained network's often are.
     assert np.mean((found.labels == expected.labels) | tied) >= (0.98 if SIMULATED else 0.999)
     assert found.labels[2, 1] == 0
+
+
+def test_the_temporal_state_is_shifted_alike():
+    random = np.random.default_rng(0)
+    planes = [random.random(shape, np.float32) for shape in [(18, 2, 37)] * 2 + [(18, 37)] * 2]
+    shifts = random.integers(-3, 4, (2, 3, 2), np.int16)
+    expected = TemporalState(*planes).shifted(shifts)
+    found = TemporalState(
+        gpu.to_gpu(planes[0]), gpu.to_gpu(planes[1]), planes[2], gpu.to_gpu(planes[3])
+    ).shifted(shifts)
+    for name, values in vars(expected).items():
+        np.testing.assert_array_equal(gpu.to_host(getattr(found, name)), values)
 
 
 def test_stacked_cubes_and_sharp_pictures(shots):
