@@ -58,7 +58,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
         "part",
-        choices=[*(protocol.value for protocol in Protocol if protocol != Protocol.TAUGHT), "indian-pines"],
+        choices=[*(protocol.value for protocol in Protocol if not protocol.is_taught), "indian-pines"],
     )
     parser.add_argument(
         "--cnn3d", type=Path, metavar="CHECKPOINTS", help="compare all kinds on the first split"

@@ -74,6 +74,12 @@ def evaluate(
         for variant in (evaluation.SHOWN, evaluation.PLAIN):
             summary = figures[variant]
             print_accuracy(f"{name}, {variant}", summary["mean"], summary["worst"], summary["never_shown"])
+    for name, outcomes in ((name, one.outcomes) for name, one in result.results.items() if one.outcomes):
+        print(
+            f"{name}: {sum(one.meets_targets for one in outcomes)} of {len(outcomes)} changes meet the targets"
+        )
+        for one in (one for one in outcomes if not one.meets_targets):
+            print(f"  not {one.patient}: {one.trial.name}")
     for leak in result.leaks:
         print(f"This evaluation leaks. {leak}")
     print(out / "report.html")

@@ -24,6 +24,11 @@ class Protocol(StrEnum):
     UNSEEN_CAPTURE = "unseen-capture"
     WITHIN_PATIENT = "within-patient"
     TAUGHT = "taught"
+    CHANGING = "changing"
+
+    @property
+    def is_taught(self) -> bool:
+        return self in (Protocol.TAUGHT, Protocol.CHANGING)
 
     @property
     def is_the_papers(self) -> bool:

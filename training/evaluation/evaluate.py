@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
+from itertools import islice
 from typing import Any, NamedTuple
 
 from ...camera.picture import colour_picture
@@ -19,7 +20,8 @@ from ..parallel import run_folds
 from ..recipe import Recipe
 from ..scoring import both_maps, summed, tally_map
 from ..train import train
-from .clicks import scenarios, taught_models
+from .changing import Outcome, outcomes
+from .clicks import Scenario, scenarios, taught_models
 
 FORMAT_VERSION = 1
 SHOWN, PLAIN = "shown", "plain"
@@ -39,10 +41,14 @@ class Result:
     scores: list[Score] = field(default_factory=list)
     pictures: dict[str, dict[str, bytes]] = field(default_factory=dict)  # PNG files, by capture and caption.
     settings: list[dict[str, Any]] = field(default_factory=list)
+    outcomes: list[Outcome] = field(default_factory=list)  # Of the changing protocol.
 
     def __add__(self, other: "Result") -> "Result":
         return Result(
-            self.scores + other.scores, other.pictures | self.pictures, self.settings + other.settings
+            self.scores + other.scores,
+            other.pictures | self.pictures,
+            self.settings + other.settings,
+            self.outcomes + other.outcomes,
         )
 
     @property
@@ -93,6 +99,7 @@ class Evaluation:
                 variant: result.summary(variant, self.cohort.bands, self.roles) for variant in result.variants
             }
             | {"folds": result.settings}
+            | ({"changes": [one.to_json() for one in result.outcomes]} if result.outcomes else {})
             for name, result in self.results.items()
         }
         first = next(iter(kinds.values()))
@@ -123,9 +130,8 @@ def evaluate(
     models = [subject for subject in subjects if isinstance(subject, Model)]
     classes = _all_classes(cohort, models)
     roles = {label: role for model in models for label, role in model.card.roles.items()} | cohort.roles
-    if protocol == Protocol.TAUGHT and not cohort.spatial:
+    if protocol.is_taught and not cohort.spatial:
         raise InputError("clicks need positions, so each pixel table needs its SNAPgt label map")
-    taught_clicks = clicks if protocol == Protocol.TAUGHT else None
     results = {}
     for subject in subjects:
         if isinstance(subject, Model):
@@ -139,7 +145,8 @@ def evaluate(
             subject.content
             if isinstance(subject, Model)
             else replace(subject, best_of_folds=protocol.is_the_papers),
-            taught_clicks,
+            protocol,
+            clicks,
             seed,
         )
         side_by_side = isinstance(subject, Recipe) and not subject.kind.is_network
@@ -196,7 +203,8 @@ def _score_fold(
     cohort: Cohort,
     classes: dict[int, str],
     subject: Recipe | bytes,
-    clicks: int | None,
+    protocol: Protocol,
+    clicks: int,
     seed: int,
     fold: Fold,
 ) -> Result:
@@ -212,16 +220,22 @@ def _score_fold(
     facts = {"tested": [capture.name for capture in fold.test], "minimum_odds": odds}
     result = Result(settings=[facts | model.card.provenance.settings])
     for capture in fold.test:
-        result += _score_capture(model, capture, classes, clicks, seed)
+        result += _score_capture(model, capture, classes, protocol, clicks, seed)
     return result
 
 
 def _score_capture(
-    model: Model, capture: Capture, classes: dict[int, str], clicks: int | None, seed: int
+    model: Model, capture: Capture, classes: dict[int, str], protocol: Protocol, clicks: int, seed: int
 ) -> Result:
     labelled, result = capture.load(), Result()
     runs = [(SHOWN, [(model, labelled.labels)])]
-    if clicks:
+    if protocol == Protocol.CHANGING:
+        runs = [(SHOWN, list(islice(taught_models(model, labelled, Scenario(clicks), seed), 1)))]
+        for taught, scored in runs[0][1]:
+            result.outcomes += outcomes(
+                capture.patient, model, labelled, taught.card.provenance.points, scored
+            )
+    elif protocol == Protocol.TAUGHT:
         main, *others = scenarios(clicks, model.card)
         runs = [
             (name, taught_models(model, labelled, s, seed))

@@ -10,6 +10,7 @@ from ...core.choices import Protocol
 from ...core.files import write_json
 from ...core.tissue import label_names
 from ...models.maps.colours import class_colours
+from ..evaluation.changing import SETTLED_S, Outcome
 from ..evaluation.evaluate import PLAIN, SHOWN, Evaluation, Result
 from ..metrics import hollow_figure, key_metrics
 from ..statistics import tissue_statistics
@@ -31,6 +32,7 @@ _PROTOCOLS = [
     ],
     [Protocol.WITHIN_PATIENT, "a fifth of every capture's pixels (the paper's experiment A)", "yes"],
     [Protocol.TAUGHT, "each patient in turn, after clicks on their labelled pixels", "only the clicks"],
+    [Protocol.CHANGING, "as taught; then the tissue moves and changes", "only the clicks"],
 ]
 
 
@@ -41,6 +43,8 @@ def write_report(folder: Path, evaluation: Evaluation) -> dict[str, Any]:
     for name, result in evaluation.results.items():
         if evaluation.protocol == Protocol.TAUGHT:
             sections.append(_teaching(name, figures["kinds"][name], evaluation.clicks))
+        if result.outcomes:
+            sections.append(_changes(name, result.outcomes))
         sections += _details(name, evaluation, result, figures["kinds"][name])
     write_page(folder / "report.html", f"Evaluation: {evaluation.protocol}", _warnings(evaluation), sections)
     write_json(folder / "metrics.json", figures)
@@ -117,6 +121,28 @@ def _metric_table(first_column: str, rows: dict[str, dict[str, Any]], caption: s
         [[name, *(row[m] for m in metrics)] for name, row in rows.items()],
         caption,
     )
+
+
+def _changes(name: str, outcomes: list[Outcome]) -> Section:
+    rows = [
+        [
+            trial.name,
+            *np.max([one.excess for one in outcomes if one.trial == trial], axis=0).tolist(),
+            ", ".join(one.patient for one in outcomes if one.trial == trial and not one.meets_targets)
+            or None,
+        ]
+        for trial in dict.fromkeys(one.trial for one in outcomes)
+    ]
+    header = [
+        *("Change", "Tumour shown healthy", "Healthy shown as tumour, while changing"),
+        *("The same, once settled", "Accuracy lost, once settled", "Misses a target"),
+    ]
+    text = (
+        "After teaching, each capture is played as a film in which it breathes, sags and turns, and one modelled "
+        "change sets in. Each figure is the worst frame of the worst capture, less that of the same film without the "
+        f"change. A change has settled {SETTLED_S:g} s after its end. Undecided counts as wrong."
+    )
+    return Section(f"{name}: tissue that changes", [text], [Table(header, rows)])
 
 
 def _teaching(name: str, figures: dict[str, Any], clicks: int) -> Section:
