@@ -21,6 +21,7 @@ from ..models.maps.colours import colour_map, png_bytes, stamped
 from ..models.maps.mapping import CalibratedModel, Display, TissueMap, map_on
 from ..models.model import Model
 from ..models.recorded import recorded_model
+from ..models.tracking.follower import HELD, withheld
 
 
 class Recomputed(NamedTuple):
@@ -43,28 +44,42 @@ def recompute(recording: Recording, model: Model | None = None) -> Iterator[Reco
                 )
         return CalibratedModel(model or original(name), recording.calibration(calibration))
 
-    def read(index: int) -> tuple[MapHeader, np.ndarray, np.ndarray | None]:
+    def read(index: int) -> tuple[MapHeader, np.ndarray, np.ndarray | None, np.ndarray | None]:
         header, labels = recording.map(index)
         frame_index = recording.index_of(header.frame)
-        return header, labels, None if frame_index is None else recording.frame(frame_index)[1]
+        if frame_index is None:
+            return header, labels, None, None
+        return (
+            header,
+            labels,
+            recording.frame(frame_index)[1],
+            recording.layers_of(frame_index).get(HELD.name),
+        )
 
     last_frame, temporal_state, gpu_if_any = None, None, cache(lambda: Compute(Device.AUTO).device)
     with ThreadPoolExecutor(1) as reader:  # One frame ahead.
         coming = reader.submit(read, 0) if recording.map_count else None
         for index in range(recording.map_count):
             assert coming is not None
-            header, labels, pixels = coming.result()
+            header, labels, pixels, held = coming.result()
             coming = reader.submit(read, index + 1) if index + 1 < recording.map_count else None
             result = None
             if pixels is not None and header.previous in (None, last_frame):
                 display = validated(Display, header.display)
+                shifts = None if header.shifts is None else np.array(header.shifts).astype(np.int16)
+                used = calibrated_model(header.model, header.calibration)
                 result = map_on(
                     gpu_if_any() if header.device == Device.CUDA else Device.CPU,
-                    calibrated_model(header.model, header.calibration),
+                    used,
                     pixels,
                     display,
-                    None if header.previous is None else temporal_state,
+                    temporal_state.shifted(shifts)
+                    if temporal_state and header.previous is not None
+                    else None,
                 )
+                # What tracking held back rests on the whole case, and on the recorded model: it is not made again.
+                if held is not None and model is None and held.shape == result.labels.shape:
+                    result = withheld(result, held, used.model.card.roles)
                 last_frame, temporal_state = header.frame, result.temporal_state
             yield Recomputed(header, labels, original(header.model).card.classes, result)
 

@@ -6,6 +6,7 @@ from typing import Literal
 
 from pydantic import BaseModel, Field
 
+from ..camera.calibration.light import Light
 from ..camera.calibration.references import Conditions, ReferenceKind
 from ..camera.frame import Frame, Origin
 from ..camera.recording.writer import LOW_MINUTES, RecordingStatus, free_bytes
@@ -14,11 +15,15 @@ from ..core.choices import Device
 from ..models.maps.mapping import Display
 from ..models.maps.summary import NOT_AS_TAUGHT
 from ..models.rules import TeachingPoint
+from ..models.tracking.follower import TrackedPoint
+from ..models.tracking.renewal import Doubt
 from .cases.case import Case, CaseStatus
 from .live.guards import Reason
+from .live.results import MappedFrame
 from .settings import PAPER_FPS
 from .station import Station
 
+_LASTING_S = 1.5  # A hand that passes is no alarm.
 _COMPRESSION = 0.55  # Until a running recording shows its own.
 
 
@@ -47,6 +52,7 @@ class OfferedReference(BaseModel):
 
 class CalibrationState(BaseModel):
     status: Literal["ready", "missing", "unconfirmed", "mismatched", "light changed"]
+    light: Light = Field(description="Unverified while nothing in view was seen under this white.")
     missing: list[str]
     white: Conditions | None
     dark: Conditions | None
@@ -70,6 +76,15 @@ class CaseState(BaseModel):
     will_wait: bool = Field(description="It is about to wait, unless it is resumed.")
 
 
+class TrackingState(BaseModel):
+    frame: int
+    found: bool = Field(description="Whether the view is recognised.")
+    doubt: Doubt | None = Field(description="Why nothing is shown as healthy in this frame.")
+    advice: str | None
+    renewed: bool = Field(description="Whether the points have changed so much that they were taught again.")
+    points: list[TrackedPoint]
+
+
 class State(BaseModel):
     moment_ms: float = Field(description="On the service's steady clock, to tell the newer of two states.")
     live: bool = Field(description="Whether there is a fresh map.")
@@ -87,6 +102,7 @@ class State(BaseModel):
     disk_minutes: float = Field(description="How long a recording could still run.")
     case: CaseState | None
     points: list[TeachingPoint]
+    tracking: TrackingState | None = Field(description="Of the newest frame, if it has a map.")
     last_snapshot: str | None
     registered: bool
     alarms: list[str]
@@ -108,7 +124,10 @@ def current_state(station: Station) -> State:
         station.compute.alarm,
         *(station.data.damaged if case.status == CaseStatus.NONE else case.losses),
     ]
-    if result and result.map and result.map.matches_teaching is False:
+    if result and result.map and result.map.doubt and result.tracking:
+        if result.tracking.doubt_s >= _LASTING_S:
+            alarms.append(f"nothing is shown as healthy, because {result.map.doubt}")
+    elif result and result.map and result.map.matches_teaching is False:
         alarms.append(NOT_AS_TAUGHT)
     if absence:
         alarms.append(f"{absence.cause}: confirm that this is still the same patient, or maps will stop")
@@ -153,10 +172,25 @@ def current_state(station: Station) -> State:
             will_wait=absence is not None,
         ),
         points=case.points,
+        tracking=tracking_state(MappedFrame(result, result.map)) if result and result.map else None,
         last_snapshot=case.last_snapshot,
         registered=case.navigation.registered,
         damaged=station.data.damaged,
         alarms=[alarm for alarm in alarms if alarm],
+    )
+
+
+def tracking_state(mapped: MappedFrame) -> TrackingState:
+    result, tracking = mapped.result, mapped.result.tracking
+    assert tracking is not None
+    doubt = tracking.doubt if tracking.given and tracking.given.card.shows_healthy else None
+    return TrackingState(
+        frame=result.frame.number,
+        found=result.pose is not None,
+        doubt=doubt,
+        advice=doubt and doubt.advice,
+        renewed=result.calibrated_model.model is not tracking.given,
+        points=tracking.points,
     )
 
 
@@ -195,6 +229,7 @@ def _calibration(case: Case, frame: Frame | None) -> CalibrationState:
         )
     return CalibrationState(
         status=status,
+        light=case.light.state.light,
         missing=[] if calibration else rig.missing,
         white=white and white.conditions,
         dark=dark and dark.conditions,

@@ -229,16 +229,18 @@ class Station:
 
     def _pipeline_config(self, origin: Origin | None) -> PipelineConfig:
         case, basis = self.case, self.case.basis
-        model, lessons, rig = basis.model, basis.lessons, basis.rig
+        model, lessons, rig, teaching = basis.model, basis.lessons, basis.rig, None
         # What was taught on a replay says nothing about the patient, nor the reverse.
         if lessons and lessons.model and origin == lessons.saved.origin:
-            model = lessons.model
+            model, teaching = lessons.model, lessons.teaching if lessons.trackable else None
         return PipelineConfig(
             CalibratedModel(model, rig.calibration),
             basis.display,
             rig.sensor,
             case.light,
             case.recorder,
+            teaching=teaching,
+            patient=case,
             in_case=case.status != CaseStatus.NONE,
             waiting=case.status == CaseStatus.WAITING,
             unadopted=basis.model.taught and not basis.adopted,

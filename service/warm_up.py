@@ -4,7 +4,8 @@ import contextlib
 
 import numpy as np
 
-from ..camera.picture import colour_picture
+from ..camera.picture import colour_picture, sharp_picture
+from ..camera.recording import codec
 from ..core.choices import Device
 from ..core.errors import InputError
 from ..core.kernels.gpu import to_gpu
@@ -12,18 +13,22 @@ from ..models.engines.blend import Blend
 from ..models.engines.linear import Linear
 from ..models.maps.blur import block_means
 from ..models.maps.mixing import plane_of, product
+from ..models.maps.smoothing import SHIFT_CELL, TemporalState
 from ..models.self_test import blank_calibration
+from ..models.tracking.motion import Motion
 from .station import Station
 
 
 def warm_up(station: Station) -> None:
     """The library has warmed each model's own kernels."""
+    codec.warm_up()
     sensor, calibration = station.defaults.rig.sensor, station.defaults.rig.calibration
     if sensor is None:
         return
     dtype = calibration.white.pixels.dtype if calibration else np.dtype(np.uint16)
     with contextlib.suppress(InputError):
         blank = blank_calibration(sensor, dtype)
+        sharp_picture(blank, blank.white.pixels)
         for frame in [
             blank.white.pixels,
             *([to_gpu(blank.white.pixels)] if station.compute.device == Device.CUDA else []),
@@ -37,3 +42,6 @@ def warm_up(station: Station) -> None:
             )
             plane = plane_of(shares, np.ones(1, np.float32))
             block_means(cube.device_array, product(plane, plane))
+            cells = *(-(-size // SHIFT_CELL) for size in cube.shape), 2
+            TemporalState(shares, shares, cube.brightness, plane).shifted(np.zeros(cells, np.int16))
+    Motion().follow(np.random.default_rng(0).random((64, 64), np.float32), 0)

@@ -8,6 +8,7 @@ import numpy as np
 import tifffile
 
 from cortimap.camera.formats.sensors import write_sensor_table
+from cortimap.camera.simulation.operation import Operation, Stage
 from cortimap.camera.simulation.scene import Scene, simulated_sensor
 from cortimap.core.files import write_whole
 from support import SMALL_FRAME, Server, StandIn, deep_inside, eventually
@@ -26,6 +27,13 @@ os.fsync = fsync
 main()
 """
 
+_TURNED = Stage(saturation=15, turn_degrees=15, zoom=1.1)
+LATER_VIEWS = [
+    ("turned", _TURNED, (0, 0)),
+    ("nudged", _TURNED, (2, 1)),
+    ("resected", Stage(-10, resected=True), (0, 0)),
+]
+
 
 def write_views(folder):
     """What the camera can be shown, and start-up references from a warmer lamp than that of the operation."""
@@ -37,10 +45,27 @@ def write_views(folder):
         np.save(folder / f"patient{ending}.npy", scene.render())
         np.save(folder / f"white{ending}.npy", scene.reference("white").pixels)
     np.save(folder / "dark.npy", dark := scene.reference("dark").pixels)
+    later = Operation(scene.sensor, 77, frame_shape=SMALL_FRAME, variation=0.3)
+    for name, stage, shift in LATER_VIEWS:
+        later.enter(stage)
+        np.save(folder / f"{name}.npy", later.render(0, shift))
+        np.save(folder / f"{name}-truth.npy", later.labels(0, shift))
     scene.kelvin = 3150
     tifffile.imwrite(folder / "white.tif", scene.reference("white").pixels)
     tifffile.imwrite(folder / "dark.tif", dark)
     return folder
+
+
+class RetryingServer(Server):
+    """Asks again when a busy machine has let the newest frame go stale, which these tests are not about."""
+
+    def request(self, *arguments, **keywords):
+        def answered():
+            reply = Server.request(self, *arguments, **keywords)
+            late = reply.status_code == 503 and reply.json().get("code") in ("no-frames", "falling-behind")
+            return not late and [reply]
+
+        return eventually(answered)[0]
 
 
 class Theatre:
@@ -53,7 +78,7 @@ class Theatre:
     def start(self, *options, models=("unmarked",)):
         files = [word for kind in ("white", "dark") for word in (f"--{kind}", self.views / f"{kind}.tif")]
         files += [word for name in models for word in ("--model", self.models / f"{name}.onnx")]
-        self.server = Server(
+        self.server = RetryingServer(
             self.folder,
             *files,
             *("--sensor", self.views / "sensor.csv", "--source", "genicam", *options),

@@ -21,9 +21,11 @@ from ...camera.settings import CameraSettings
 from ...camera.wavelengths import resampling_matrix
 from ...core.errors import InputError, naming, reading
 from ...core.files import make_folder, sync, write_whole
+from ...core.tissue import find_label
 from ...models.maps.mapping import CalibratedModel, Display
 from ...models.model import Model
 from ...models.rules import TeachingPoint
+from ...models.tracking.outline import EarlierTumour
 from ..data_folder import DataFolder, new_name
 from ..faults import ConflictError
 from ..library import ModelLibrary
@@ -71,6 +73,7 @@ class Case:
         self.recorder: Recorder | None = None
         self.labelling: Labelling | None = None
         self.last_snapshot: str | None = None
+        self.compared: dict[str, EarlierTumour] = {}  # By snapshot. Only to spare reading it for every frame.
         self.waiting_because: str | None = None
         self.losses: list[str] = []  # What it could not get back from its folder.
         self.storage_problem: str | None = None
@@ -186,6 +189,10 @@ class Case:
         source = self._live.source
         basis = replace(self.basis, model=self._library.get(name), adopted=self.status == CaseStatus.OPEN)
         check_model(basis, source and source.origin)
+        if unknown := [p.tissue for p in self.points if not find_label(p.tissue, basis.model.card.classes)]:
+            raise ConflictError(
+                f"{name} does not know {unknown[0]}; undo those points or choose another model"
+            )
         lessons = self.stored and Lessons.open(self.stored.folder, basis.model, self._lose)
         self._change(replace(basis, lessons=lessons))
 

@@ -10,21 +10,24 @@ import numpy as np
 from pydantic import BaseModel
 
 from ...camera.cube import Cube
+from ...camera.formats.arrays import npy_bytes, read_npy
 from ...camera.formats.cubes import StoredCube, write_cube
 from ...camera.formats.images import read_image
 from ...camera.frame import Origin
 from ...camera.sensor import Sensor
-from ...core.errors import InputError
+from ...core.errors import InputError, reading
 from ...core.files import content_id, read_versioned, write_whole
 from ...models.maps.mapping import CalibratedModel
 from ...models.model import Model
 from ...models.rules import TeachingPoint
-from ...models.teaching.learning import Lesson, lessons_from, teach
+from ...models.tracking.points import TaughtPoint
+from ...models.tracking.teaching import Teaching, new_points
 from ..data_folder import new_name
 from ..faults import ConflictError
 
 FORMAT_VERSION = 1
 _POINTS_FILE = "points.json"
+_BRIGHTNESS = ".brightness.npy"
 _LOST = "lost its stored picture, and is not used: teach it again"
 
 
@@ -32,6 +35,7 @@ class _Entry(BaseModel):
     point: TeachingPoint
     cube: str
     cube_id: str | None = None  # To notice damage. The first release stored none.
+    brightness_id: str | None = None  # Nor the brightness, by which the point is found again.
 
 
 class _Saved(BaseModel):
@@ -48,8 +52,8 @@ class Lessons:
     folder: Path
     base: Model
     saved: _Saved
-    lessons: tuple[Lesson, ...] = ()
-    model: Model | None = None
+    taught: tuple[TaughtPoint | None, ...] = ()  # For each entry. None if its cube is lost.
+    teaching: Teaching | None = None
 
     @classmethod
     def open(cls, case_folder: Path, base: Model, lose: Callable[[InputError], None]) -> Self:
@@ -60,24 +64,34 @@ class Lessons:
                 saved = read_versioned(path, _Saved, FORMAT_VERSION, "teaching file")
             except InputError as error:
                 lose(error)
-        empty, lessons = cls(folder, base, saved), []
+        empty, taught = cls(folder, base, saved), ()
         for _, group in itertools.groupby(saved.entries, lambda entry: entry.cube):
             entries = list(group)
             try:
                 cube = empty._cube(entries[0])
             except InputError as error:
                 lose(error)
-                nothing = np.empty((0, base.card.bands)), np.empty((0, 2), int)
-                lessons += [
-                    Lesson(entry.point.model_copy(update={"warning": _LOST}), *nothing) for entry in entries
-                ]
+                taught += (None,) * len(entries)
             else:
-                lessons += lessons_from(base, cube, [entry.point for entry in entries])
-        return empty._taught(saved, lessons)
+                taught += new_points(base, _present(taught), cube, [entry.point for entry in entries])
+        return empty._taught(saved, taught)
+
+    @property
+    def model(self) -> Model | None:
+        return self.teaching and self.teaching.model
+
+    @property
+    def trackable(self) -> bool:
+        used = self._used(self.saved, self.taught)
+        return bool(used and used[-1].brightness_id)
 
     @property
     def points(self) -> list[TeachingPoint]:
-        return self.model.card.provenance.points if self.model else [lesson.point for lesson in self.lessons]
+        judged = iter(self.model.card.provenance.points if self.model else ())
+        return [
+            next(judged) if point else entry.point.model_copy(update={"warning": _LOST})
+            for entry, point in zip(self.saved.entries, self.taught, strict=True)
+        ]
 
     def adding(
         self, points: Sequence[TeachingPoint], cube: Cube, origin: Origin, sensor: Sensor | None
@@ -86,31 +100,23 @@ class Lessons:
             raise ConflictError(
                 f"the earlier points were taught on {self.saved.origin} frames; clear them first"
             )
-        lessons = lessons_from(self.base, cube, points)
-        for lesson in lessons:
-            if not len(lesson.spectra):
-                raise InputError(
-                    f"the point ({lesson.point.row}, {lesson.point.column}) {lesson.point.warning}"
-                )
-        name, identity = f"{new_name()}.npy", content_id(cube.data.data)
-        saved = _Saved(
-            origin=origin,
-            sensor=sensor,
-            entries=[
-                *self.saved.entries,
-                *(_Entry(point=lesson.point, cube=name, cube_id=identity) for lesson in lessons),
-            ],
-        )
-        result = self._taught(saved, [*self.lessons, *lessons], cube)
+        new = new_points(self.base, _present(self.taught), cube, points)
+        name, identities = f"{new_name()}.npy", (content_id(cube.data.data), content_id(cube.brightness.data))
+        entries = [
+            _Entry(point=point.lesson.point, cube=name, cube_id=identities[0], brightness_id=identities[1])
+            for point in new
+        ]
+        saved = _Saved(origin=origin, sensor=sensor, entries=self.saved.entries + entries)
+        result = self._taught(saved, self.taught + new, cube)
         write_cube(self.folder / name, cube, durable=True)
+        write_whole((self.folder / name).with_suffix(_BRIGHTNESS), npy_bytes(cube.brightness))
         return result._stored()
 
     def undone(self) -> Self:
-        if not self.lessons:
+        if not self.taught:
             raise ConflictError("there is no point to undo")
-        return self._taught(
-            self.saved.model_copy(update={"entries": self.saved.entries[:-1]}), self.lessons[:-1]
-        )._stored()
+        saved = self.saved.model_copy(update={"entries": self.saved.entries[:-1]})
+        return self._taught(saved, self.taught[:-1])._stored()
 
     def cleared(self) -> Self:
         cleared = self._taught(_Saved(), ())._stored()
@@ -127,13 +133,30 @@ class Lessons:
         data = np.array(stored.values.transpose(0, 2, 1), np.float32, order="C")
         if entry.cube_id not in (None, content_id(data.data)):
             raise InputError(f"{path}: the taught cube is damaged")
-        return CalibratedModel(self.base).cube_of(Cube(data, np.ones_like(data[:, 0]), stored.wavelengths))
+        brightness = np.ones_like(data[:, 0])
+        if entry.brightness_id:
+            with reading(path := path.with_suffix(_BRIGHTNESS), "taught picture"):
+                brightness = np.array(read_npy(path), np.float32, order="C")
+                if content_id(brightness.data) != entry.brightness_id:
+                    raise InputError("the taught picture is damaged")
+        return CalibratedModel(self.base).cube_of(Cube(data, brightness, stored.wavelengths))
 
-    def _taught(self, saved: _Saved, lessons: Sequence[Lesson], cube: Cube | None = None) -> Self:
-        used = [entry for entry, lesson in zip(saved.entries, lessons, strict=True) if len(lesson.spectra)]
-        model = teach(self.base, cube or self._cube(used[-1]), lessons, sensor=saved.sensor) if used else None
-        return replace(self, saved=saved, lessons=tuple(lessons), model=model)
+    @staticmethod
+    def _used(saved: _Saved, taught: Sequence[TaughtPoint | None]) -> list[_Entry]:
+        return [entry for entry, point in zip(saved.entries, taught, strict=True) if point]
+
+    def _taught(
+        self, saved: _Saved, taught: tuple[TaughtPoint | None, ...], cube: Cube | None = None
+    ) -> Self:
+        teaching = None
+        if used := self._used(saved, taught):
+            teaching = Teaching(self.base, saved.sensor, _present(taught), cube or self._cube(used[-1]))
+        return replace(self, saved=saved, taught=taught, teaching=teaching)
 
     def _stored(self) -> Self:
         write_whole(self.folder / _POINTS_FILE, self.saved.model_dump_json().encode())
         return self
+
+
+def _present(taught: Sequence[TaughtPoint | None]) -> tuple[TaughtPoint, ...]:
+    return tuple(point for point in taught if point)

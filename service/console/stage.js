@@ -1,9 +1,9 @@
 // The panes: what each shows, and the marks on them.
 
-import { byId, css, make, sentence, write } from "./dom.js";
+import { byId, make, sentence, write } from "./dom.js";
 import { erase, paintBitmap, paintLayer, paintMap, paintPicture } from "./paint.js";
 import { fitPicture, zoom } from "./sharp.js";
-import { colourOf, layerTitle, shown, store, watch } from "./store.js";
+import { layerTitle, shown, store, watch } from "./store.js";
 import { attachGestures } from "./viewport.js";
 
 const stage = byId("stage");
@@ -98,11 +98,9 @@ watch(
   },
 );
 
-/** Tissue moves, so taught points are only marked while teaching. @returns {Mark[]} */
+/** @returns {Mark[]} */
 function marks() {
-  const points = store.tab === "teach" ? (store.state?.points ?? []) : [];
   return [
-    ...points.map((point) => ({ ...point, style: point.warning ? "doubted" : "", colour: colourOf(point.tissue) })),
     ...store.corners.map((corner) => ({ ...corner, style: "corner" })),
     ...(store.cursor ? [{ ...store.cursor, style: "cursor" }] : []),
   ];
@@ -114,11 +112,10 @@ watch(
     const packet = shown();
     for (const pane of panes) {
       pane.marks.replaceChildren();
-      for (const { row, column, style, colour } of packet?.rows ? marks() : []) {
+      for (const { row, column, style } of packet?.rows ? marks() : []) {
         const mark = make("i", `mark ${style}`);
         mark.style.top = `${(100 * (row + 0.5)) / (packet?.rows ?? 1)}%`;
         mark.style.left = `${(100 * (column + 0.5)) / (packet?.columns ?? 1)}%`;
-        if (colour) mark.style.background = css(colour);
         pane.marks.append(mark);
       }
     }

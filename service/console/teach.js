@@ -1,5 +1,7 @@
 import { call, changeState } from "./api.js";
 import { attempt, byId, confirmed, field, onClick, write } from "./dom.js";
+import "./compare.js";
+import { tracking } from "./points.js";
 import { store, update, watch } from "./store.js";
 import { TissuePicker } from "./tissues.js";
 import { tapListeners } from "./viewport.js";
@@ -39,11 +41,22 @@ onClick(byId("clear"), async () => {
   if (await confirmed("Clear all taught points?", "Clear")) await call("DELETE", "teaching/points");
 });
 
+const WHY_ASIDE = { covered: "covered or resected", changed: "changed, as by blood", lost: "not in view" };
+
+function setAside() {
+  const counts = Object.entries(WHY_ASIDE).flatMap(([state, why]) => {
+    const count = tracking()?.points.filter((point) => point.state === state).length;
+    return count ? [`${count} ${why}`] : [];
+  });
+  return counts.length ? `Dashed points are set aside until their tissue shows again: ${counts.join("; ")}.` : "";
+}
+
 /** @param {TaughtPoint[]} points */
 function advice(points) {
   const taught = new Set(points.map(({ tissue }) => tissue));
   if (!store.state?.case || store.state.case.waiting) return "Teaching belongs to a case. Start or resume one first.";
   if (toAskFor[0] === picker.chosen) return `Now tap a place that you know is ${picker.chosen}.`;
+  if (setAside()) return setAside();
   if (taught.has("healthy") && !taught.has("tumour"))
     return "With no tumour taught, only tissue very like your points is shown as healthy.";
   if (!taught.has("healthy") && !store.state.model.shows_healthy)
@@ -76,6 +89,13 @@ function showPanel() {
 }
 
 watch(
-  () => [store.tab, store.model, store.palette, JSON.stringify(store.state?.points), store.state?.case?.waiting],
+  () => [
+    store.tab,
+    store.model,
+    store.palette,
+    JSON.stringify(store.state?.points),
+    store.state?.case?.waiting,
+    setAside(),
+  ],
   showPanel,
 );

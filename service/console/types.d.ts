@@ -40,6 +40,7 @@ interface State {
   display: { plain: boolean; merge_blood: boolean };
   calibration: {
     status: string;
+    light: string;
     missing: string[];
     white: Conditions | null;
     dark: Conditions | null;
@@ -122,5 +123,4 @@ interface Still {
 
 interface Mark extends Place {
   style: string;
-  colour?: Rgb;
 }

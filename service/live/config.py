@@ -6,6 +6,7 @@ from ...camera.calibration.light import LightWatch
 from ...camera.recording.writer import Recorder
 from ...camera.sensor import Sensor
 from ...models.maps.mapping import CalibratedModel, Display
+from ...models.tracking.teaching import Teaching
 
 
 @dataclass(frozen=True, eq=False)
@@ -17,6 +18,8 @@ class PipelineConfig:
     sensor: Sensor | None = None
     light: LightWatch = field(default_factory=LightWatch)
     recorder: Recorder | None = None
+    teaching: Teaching | None = None  # What made the model, if its points can be tracked.
+    patient: object = None  # Nothing is remembered from the frames of another.
     in_case: bool = False
     waiting: bool = False
     unadopted: bool = False  # The model is a taught file that no open case has chosen.

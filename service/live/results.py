@@ -13,6 +13,8 @@ from ...camera.sensor import Sensor
 from ...core.choices import Palette
 from ...core.layers import PICTURE, Layers
 from ...models.maps.mapping import CalibratedModel, Display, TissueMap
+from ...models.tracking.follower import Tracking
+from ...models.tracking.pose import Pose
 from .guards import Withheld
 
 
@@ -27,6 +29,12 @@ class FrameResult:
     cube: Cube | None = None
     map: TissueMap | None = None
     withheld: Withheld | None = None
+    tracking: Tracking | None = None  # Whenever it had a cube.
+
+    @property
+    def pose(self) -> Pose | None:
+        """Where its pixels lie on the tissue. None if the view is not recognised."""
+        return self.tracking and self.tracking.motion.pose
 
     @property
     def age(self) -> float:

@@ -1,5 +1,6 @@
 """The case, its teaching and its recording."""
 
+import asyncio
 from typing import Annotated
 
 from fastapi import Request
@@ -8,9 +9,11 @@ from pydantic import BaseModel, Field
 from ....camera.recording.writer import RecordingStatus
 from ....models.rules import TeachingPoint
 from ....models.teaching.learning import MAX_POINTS
-from ...state import State, current_state
+from ....models.tracking.outline import BeforeAndAfter
+from ...cases.comparison import compare
+from ...state import State, TrackingState, current_state, tracking_state
 from ..access import Permission
-from ..context import audited, case_of, context_of
+from ..context import Name, audited, case_of, context_of
 from ..routing import declared_router, needs
 
 router = declared_router("Case and teaching", "/v1")
@@ -101,6 +104,26 @@ def clear_points(request: Request) -> list[TeachingPoint]:
     with audited(request, "points cleared") as action:
         action.case.clear_points()
     return case_of(request).points
+
+
+@router.get("/tracking")
+@needs(Permission.WATCH)
+async def tracking(request: Request, frame: int | None = None) -> TrackingState:
+    """Where the taught points lie in the newest frame or a held one, and why healthy is withdrawn, if it is."""
+    context = context_of(request)
+    return await asyncio.to_thread(tracking_state, await context.mapped(frame))
+
+
+@router.get("/tracking/outline/{name}")
+@needs(Permission.WATCH)
+async def before_and_after(request: Request, name: Name, frame: int | None = None) -> BeforeAndAfter:
+    """A snapshot's tumour, where that tissue lies in the newest frame or a held one, with the areas then and now.
+
+    409 has the code `other-view` if the snapshot's view is not recognised in that frame.
+    """
+    context, case = context_of(request), case_of(request)
+    mapped = await context.mapped(frame)
+    return await asyncio.to_thread(compare, case.compared, context.station.data, name, mapped)
 
 
 @router.post("/recording", status_code=201)

@@ -126,7 +126,7 @@ def test_a_damaged_file_costs_only_itself_and_is_named(theatre):
     ]
 
     theatre.teach(5)
-    (cube,) = server.data.glob(f"cases/{second}/teaching/*.npy")
+    (cube,) = server.data.glob(f"cases/{second}/teaching/*-????.npy")
     theatre.teach(1, 2)
     content = bytearray(cube.read_bytes())
     content[len(content) // 2] ^= 1

@@ -2,11 +2,13 @@
 
 import itertools
 import shutil
+import sys
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 from hypothesis import HealthCheck, Phase, seed, settings
 from hypothesis import strategies as st
+from hypothesis.errors import Flaky
 from hypothesis.stateful import (
     RuleBasedStateMachine,
     invariant,
@@ -70,9 +72,9 @@ def mapping(machine):
 
 
 class Operation(RuleBasedStateMachine):
-    def __init__(self, theatre, steps):
+    def __init__(self, theatre, steps, failures):
         super().__init__()
-        self.theatre, self.steps = theatre, steps
+        self.theatre, self.steps, self.failures = theatre, steps, failures
         self.now, self.case, self.waiting = Expected(), None, False
         self.origin = self.case_origin = "0,0"
         self.models = ("unmarked", "other")
@@ -82,6 +84,9 @@ class Operation(RuleBasedStateMachine):
         theatre.start(models=self.models)
 
     def teardown(self):
+        if isinstance(sys.exception(), Exception):
+            sys.exception().add_note(self.server.log[-3000:])
+            self.failures.append(sys.exception())
         self.theatre.stop()
         shutil.rmtree(self.theatre.folder)
 
@@ -265,11 +270,11 @@ class Operation(RuleBasedStateMachine):
 
 def test_random_sequences_keep_each_case_whole_and_apart(tmp_path, views, theatre_models, request):
     wanted = 5000 if request.config.getoption("--long") else 60
-    steps, runs = itertools.count(), itertools.count()
+    steps, runs, failures = itertools.count(), itertools.count(), []
 
     def operation():
         (folder := tmp_path / str(next(runs))).mkdir()
-        return Operation(Theatre(folder, views, theatre_models), steps)
+        return Operation(Theatre(folder, views, theatre_models), steps, failures)
 
     # A failure prints its sequence. Shrinking it would restart the service hundreds of times.
     limits = settings(
@@ -280,7 +285,10 @@ def test_random_sequences_keep_each_case_whole_and_apart(tmp_path, views, theatr
         derandomize=False,
     )
     for number in itertools.count():
-        run_state_machine_as_test(seed(number)(operation), settings=limits)
+        try:
+            run_state_machine_as_test(seed(number)(operation), settings=limits)
+        except Flaky:  # A race need not come again when Hypothesis repeats the sequence.
+            raise failures[0] from None
         print(f"{(done := next(steps) - number)} steps")
         if done >= wanted:
             break
