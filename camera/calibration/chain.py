@@ -5,7 +5,7 @@ integers, so that they stream from memory.
 
 The paper stacks a block's cells as if they saw one place. Alignment estimates each cell at the block's centre:
 brightness changes far faster than the spectrum does, so each cell is divided by the brightness around it, and only
-these ratios are interpolated. A block with no reading lends nothing: its neighbours use their own cells instead.
+these ratios are interpolated. A block with no reading lends nothing: its neighbours do without it.
 
 Both ways share this file because Numba renews a cached kernel only when its own file changes.
 """
@@ -185,8 +185,9 @@ def _down(ring: Ring, cells: Ring, row: int, column: int, job: Job) -> _Line:
         _place(ring, row, column, job),
         _place(ring, row + 1, column, job),
         job.phases.ndim * RUN,
-        simd.load_whole(cells.values, _notes(cells, row - 1, column, job)[1]),
-        simd.load_whole(cells.values, _notes(cells, row + 1, column, job)[1]),
+        simd.load_whole(cells.values, _notes(cells, row - 1, column, job)[1]) + (0.0 if row else np.nan),
+        simd.load_whole(cells.values, _notes(cells, row + 1, column, job)[1])
+        + (0.0 if row + 1 < job.data.shape[0] else np.nan),
     )
 
 
@@ -238,20 +239,31 @@ def _moving_sum(ring: Ring, line: _Line, first: int, count: int, sums: np.ndarra
 
 
 @inlined
-def _weights(cells: Ring, line: _Line, cell: int, count: int, job: Job) -> tuple[Vector, Vector]:
+def _contrasts(cells: Ring, line: _Line, job: Job) -> tuple[Vector, Vector]:
+    """How much brighter the blocks before and after are, relatively. `line` lies in `cells`."""
+    before, own, after = _neighbours(cells, line, _cell_count(job) * RUN)
+    scale = 1.0 / (own + PEDESTAL)
+    return (before - own) * scale, (after - own) * scale
+
+
+@inlined
+def _weights(line: _Line, contrasts: tuple[Vector, Vector], cell: int, count: int) -> tuple[Vector, Vector]:
     """What the blocks before and after weigh in the estimate of a line's cell at the block's centre.
 
     A quadratic spline blurs all cells alike. A guided filter (He et al. 2013) then moves the weight towards blocks
-    as bright as this one. `line` lies in `cells`.
+    as bright as this one.
     """
-    before, own, after = _neighbours(cells, line, _cell_count(job) * RUN)
-    scale = 1.0 / (own + PEDESTAL)
-    before, after = (before - own) * scale, (after - own) * scale
+    before, after = contrasts
     distance = ((count - 1) / 2 - cell) / count
     side = distance * distance / 2 + _SMOOTHING
-    first, last = side - distance / 2, side + distance / 2
-    mean = before * first + after * last
-    pull = mean * _GUIDANCE / (before * before * first + after * after * last - mean * mean + _FLAT)
+    # A lone neighbour weighs for two, as detail would otherwise pass as spectrum at the border and beside glare.
+    first = simd.if_less(line.fault_after, 1.0, side - distance / 2, 2 * side)
+    first = simd.if_less(line.fault_before, 1.0, first, 0.0)
+    last = 2 * side - first
+    early, late = before * first, after * last
+    mean = early + late
+    spread = simd.multiply_add(early, before - mean, simd.multiply_add(late, after - mean, _FLAT))
+    pull = mean * _GUIDANCE / spread
     return simd.multiply_add(pull, mean - before, 1.0) * first, simd.multiply_add(
         pull, mean - after, 1.0
     ) * last
@@ -328,8 +340,9 @@ def _divide_by_sum(
 def _centre_down(row: int, column: int, _: Tiles, cells: Ring, passing: Ring, ratios: Ring, job: Job) -> None:
     height, width = job.lines.ndim, job.phases.ndim
     source, target = _down(ratios, cells, row, column, job), _place(passing, row, column, job)
+    contrasts = _contrasts(cells, _down(cells, cells, row, column, job), job)
     for line in range(height):
-        weights = _weights(cells, _down(cells, cells, row, column, job), line, height, job)
+        weights = _weights(source, contrasts, line, height)
         for phase in range(width):
             cell = (line * width + phase) * RUN
             simd.store_whole(passing.values, target + cell, _blended(ratios, source, cell, weights))
@@ -343,8 +356,9 @@ def _centre_across(
     notes = _notes(cells, row, column, job)
     level, fault = simd.load_whole(cells.values, notes[0]), simd.load_whole(cells.values, notes[1])
     block_sum = (level + PEDESTAL) * (height * width)
+    contrasts = _contrasts(cells, _across(cells, cells, row, column, job), job)
     for phase in range(width):
-        weights = _weights(cells, _across(cells, cells, row, column, job), phase, width, job)
+        weights = _weights(source, contrasts, phase, width)
         for line in range(height):
             centred = _blended(passing, source, (line * width + phase) * RUN, weights)
             simd.store(tiles[0], (line * width + phase,), simd.multiply_add(centred, block_sum, -PEDESTAL))

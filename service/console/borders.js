@@ -4,22 +4,25 @@
 /** The strength of a pixel whose neighbours all agree with it. */
 const INSIDE = 8;
 const TIE = 1e-6;
+const THEMSELVES = Uint32Array.from({ length: 256 }, (_, label) => label);
 
 let fine = new Uint8Array();
 
 /**
- * Copies each value to `scale` × `scale` places.
+ * Fills `scale` × `scale` places with each label's value, a run of equal labels at a time.
  * @param {Uint8Array | Uint32Array} target
- * @param {(index: number) => number} valueAt
- * @param {number} rows @param {number} columns @param {number} scale
+ * @param {Uint8Array} labels
+ * @param {Uint32Array} values
+ * @param {number} columns @param {number} scale
  */
-export function fillBlocks(target, valueAt, rows, columns, scale) {
+export function fillBlocks(target, labels, values, columns, scale) {
   const width = columns * scale;
-  for (let row = 0, i = 0; row < rows; row++) {
-    const start = row * scale * width;
-    for (let column = 0, at = start; column < columns; column++) {
-      const value = valueAt(i++);
-      for (let copy = 0; copy < scale; copy++) target[at++] = value;
+  for (let first = 0; first < labels.length; first += columns) {
+    const start = first * scale * scale;
+    for (let from = 0, to = 0; from < columns; from = to) {
+      const label = labels[first + from];
+      while (to < columns && labels[first + to] === label) to++;
+      target.fill(values[label], start + from * scale, start + to * scale);
     }
     for (let copy = 1; copy < scale; copy++) target.copyWithin(start + copy * width, start, start + width);
   }
@@ -54,7 +57,7 @@ function strengths(labels, rows, columns) {
 export function smoothLabels(labels, rows, columns, scale) {
   const [width, strength] = [columns * scale, strengths(labels, rows, columns)];
   if (fine.length !== labels.length * scale * scale) fine = new Uint8Array(labels.length * scale * scale);
-  fillBlocks(fine, (i) => labels[i], rows, columns, scale);
+  fillBlocks(fine, labels, THEMSELVES, columns, scale);
   const borders = [];
   for (let i = 0; i < labels.length; i++) {
     if (strength[i] === INSIDE) continue;

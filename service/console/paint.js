@@ -99,7 +99,7 @@ export function paintMap(canvas, packet, labels, palette, mode, scale) {
   const differs = (at, step) => (fine[at + step] ?? fine[at]) !== fine[at];
   draw(canvas, { rows: rows * scale, columns: width }, (pixels) => {
     if (mode === "outline") pixels.fill(0);
-    else fillBlocks(pixels, (i) => colours[labels[i]], rows, columns, scale);
+    else fillBlocks(pixels, labels, colours, columns, scale);
     for (const start of borders) {
       for (let line = start; line < start + scale * width; line += width) {
         for (let at = line; at < line + scale; at++) {

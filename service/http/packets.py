@@ -26,6 +26,7 @@ from ..live.results import FrameResult
 
 MEDIA_TYPE = "application/vnd.cortimap.packet"
 _JPEG_QUALITY = 88
+_WIDTH_STEP = 128  # Widths are rounded up to a multiple of this, so that screens share a few sizes.
 
 _jpegs: WeakKeyDictionary[FrameResult, dict[tuple[int, int | None], bytes]] = WeakKeyDictionary()
 _encoding = threading.Lock()  # However many screens ask, their pictures take one thread.
@@ -41,16 +42,12 @@ class PictureRequest(BaseModel):
 
 
 def sharp_jpeg(result: FrameResult, wanted: PictureRequest) -> bytes:
-    """The sharp picture, or nothing if there is no cube or the cube's own picture is wide enough. Takes milliseconds.
-
-    Its width is rounded up to a multiple of the cube's, so that screens share a few sizes.
-    """
-    calibration = result.calibrated_model.calibration
-    if result.cube is None or calibration is None or (wanted.width or 0) <= (columns := result.cube.shape[1]):
+    """The sharp picture, or nothing if there is no cube or its own picture is wide enough. Takes milliseconds."""
+    if result.cube is None or not wanted.width or wanted.width <= result.cube.shape[1]:
         return b""
-    zoom = min(-(-(wanted.width or 0) // columns), calibration.sensor.pattern[1])
+    width = min(wanted.width + -wanted.width % _WIDTH_STEP, result.frame.pixels.shape[1])
     with _encoding:
-        made, key = _jpegs.setdefault(result, {}), (zoom * columns, wanted.band_of(result))
+        made, key = _jpegs.setdefault(result, {}), (width, wanted.band_of(result))
         if key not in made:
             picture = cv2.cvtColor(result.sharp_picture(*key), cv2.COLOR_RGB2BGR)
             made[key] = cv2.imencode(".jpg", picture, [cv2.IMWRITE_JPEG_QUALITY, _JPEG_QUALITY])[1].tobytes()

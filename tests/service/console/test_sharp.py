@@ -27,7 +27,7 @@ def test_screens_get_the_sharp_picture_that_they_ask_for(serve_simulator, open_c
         assert [ask(request)[1] for request in ("", '{"width": 170}', '{"width": -5}', '{"width": "x"}')] == [
             None
         ] * 4
-        for width, shape in ((171, (200, 340)), (10**12, (500, 850))):
+        for width, shape in ((171, (151, 256)), (10**12, (500, 850))):
             packet, sharp = ask(f'{{"width": {width}}}')
             assert (sharp.shape[:2], packet["labels"].shape) == (shape, (100, 170))
             shrunk = cv2.resize(sharp, (170, 100), interpolation=cv2.INTER_AREA)
