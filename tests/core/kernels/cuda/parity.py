@@ -119,12 +119,21 @@ def test_stacked_cubes_and_sharp_pictures(shots):
         np.testing.assert_allclose(found.astype(float), expected, atol=tolerance)
 
 
-def test_a_gpu_that_computes_wrongly_is_not_used(monkeypatch):
+@pytest.mark.parametrize("frames", [True, False])
+def test_a_gpu_that_computes_wrongly_is_not_used(monkeypatch, frames):
+    """It turns either frames or cubes upside down, so the chain and the model must each be checked."""
     model = Model.load(MODELS / "svm.onnx")
     assert self_test.gpu_fault(model) is None
-    monkeypatch.setattr(
-        gpu, "to_gpu", lambda array, send=gpu.to_gpu: send(array if gpu.on_gpu(array) else array[::-1])
-    )
+    right = gpu.to_gpu
+
+    def wrong(array):
+        is_frame, is_cube = (
+            array.shape == (20, 20),
+            array.shape[::2] == self_test._SHAPE and array.shape[1] == 25,
+        )
+        return right(array[::-1] if not gpu.on_gpu(array) and (is_frame if frames else is_cube) else array)
+
+    monkeypatch.setattr(gpu, "to_gpu", wrong)
     self_test.verify_device(compute := Compute(Device.AUTO), model)
     assert (compute.device, "differ from the CPU's" in compute.reason) == (Device.CPU, True)
     with pytest.raises(InputError, match="--device is cuda, but"):

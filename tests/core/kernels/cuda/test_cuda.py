@@ -62,7 +62,7 @@ def test_the_gpu_gives_what_the_cpu_gives(kinds):
         PARITY_MODELS=str(kinds),
         NUMBA_ENABLE_CUDASIM=str(int(not HAS_GPU)),
     )
-    assert "8 passed" in output
+    assert "9 passed" in output
 
 
 def test_every_kernel_compiles_to_ptx(kinds):
