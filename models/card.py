@@ -11,6 +11,7 @@ from ..core.tissue import Role, Roles, brain_roles, unstated_roles, with_role
 from .rules import EVEN_ODDS, Rules, Spectrum, TeachingPoint, TissueStatistics
 
 FORMAT_VERSION = 2
+BLANK = "blank"  # The kind of a model that knows no tissue yet. Not even its plain map shows one.
 
 Classes = Annotated[dict[Annotated[int, Field(ge=1, le=254)], str], Field(min_length=2)]
 

@@ -7,6 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, model_validator
 
 from ..camera.sensor import Sensor
 from ..core.files import content_id
+from ..core.tissue import Role
 
 Spectrum = list[FiniteFloat]
 Odds = Annotated[FiniteFloat, Field(ge=1)]
@@ -115,3 +116,4 @@ class TeachingPoint(BaseModel):
     tissue: str
     frame: int | None = None
     warning: str | None = None
+    role: Role | None = Field(default=None, description="Of the tissue. A trained model has its own.")

@@ -19,12 +19,16 @@ logger = logging.getLogger(__name__)
 
 
 class ModelLibrary:
-    """Those given at the start, then those in the data folder's `models`."""
+    """Those given at the start, or else the `blank` one, and then those in the data folder's `models`."""
 
-    def __init__(self, paths: Sequence[Path], data: DataFolder, compute: Compute) -> None:
+    def __init__(
+        self, paths: Sequence[Path], data: DataFolder, compute: Compute, blank: Model | None = None
+    ) -> None:
         self._data, self._compute = data, compute
         self._models: dict[str, Model] = {}
         self._pixel_seconds: dict[str, dict[Device, float]] = {}
+        if blank:
+            self._admit(blank)
         for path in paths:
             if path.stem in self._models:
                 raise InputError(f"{path}: another model is named {path.stem} too")
