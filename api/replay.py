@@ -79,7 +79,7 @@ def recompute(recording: Recording, model: Model | None = None) -> Iterator[Reco
                 )
                 # What tracking held back rests on the whole case, and on the recorded model: it is not made again.
                 if held is not None and model is None and held.shape == result.labels.shape:
-                    result = withheld(result, held, used.model.card.roles)
+                    result = withheld(result, (held > 0).view(np.uint8), used.model.card.roles)
                 last_frame, temporal_state = header.frame, result.temporal_state
             yield Recomputed(header, labels, original(header.model).card.classes, result)
 

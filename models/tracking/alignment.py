@@ -2,7 +2,6 @@
 
 import itertools
 from dataclasses import replace
-from functools import cache
 from typing import NamedTuple
 
 import cv2
@@ -24,16 +23,18 @@ _FAINT = 1.0
 _SWEEPS = 8
 _MIN_INLIERS = 6
 _MAX_ZOOM = 2.0
+_ANGLES = np.linspace(0, np.pi, 8, endpoint=False)
+_DIRECTIONS = np.c_[np.cos(_ANGLES) ** 2, np.sin(2 * _ANGLES), np.sin(_ANGLES) ** 2]
 
 
 class Fit(NamedTuple):
     pose: Pose
-    share: float  # Of the chart's patterned cells in view, those that were recognised.
+    share: float  # Of the chart's patterned cells in view, those that were recognised. 0 if they are few.
     sharpness: float  # Fine detail relative to the chart's, in the worst direction.
 
     @property
     def holds(self) -> bool:
-        return self.share >= _MIN_SHARE and int(self.pose.recognised.sum()) >= _MIN_CELLS
+        return self.share >= _MIN_SHARE
 
 
 class Features(NamedTuple):
@@ -44,20 +45,17 @@ class Features(NamedTuple):
 def align(chart: np.ndarray, texture: np.ndarray, pose: Pose) -> Fit:
     """Refine a pose that is within about three pixels: Lucas–Kanade per cell, tied together as by Horn–Schunck."""
     for turn in itertools.count(1):
-        sums = np.zeros((11, *pose.bend.shape[:2]))
+        sums, recognised = np.zeros((11, *pose.recognised.shape)), np.empty_like(pose.recognised)
         _sum_cells(pose.read(chart), texture, sums)
-        known, seen, shared = sums[8:]
-        correlation = 2 * shared / (known + seen + NOISE * _SIDE**2)
-        recognised, weights = correlation > _RECOGNISED, np.clip(2 * correlation - 0.6, 0, 1) ** 2
-        share = np.count_nonzero(recognised) / max(np.count_nonzero(known > 2 * NOISE * _SIDE**2), 1)
-        # A faint vessel counts nearly as much as a bold edge, which may be a shadow's.
-        pose, step = _improved(pose, sums[:5] * (weights / (sums[0] + sums[2] + _FAINT)), recognised)
-        if not 1 / _MAX_ZOOM < pose.zoom < _MAX_ZOOM or share < _MIN_SHARE * min((turn - 1) / 4, 1):
+        share, sharpness = _judge(sums, recognised, _DIRECTIONS)
+        affine, bend = pose.affine.copy(), pose.bend.copy()
+        step = _improve(sums, nodes(pose.shape), affine, bend)
+        pose = Pose(pose.view, pose.shape, affine, bend, recognised)
+        if not 1 / _MAX_ZOOM < (zoom := pose.zoom) < _MAX_ZOOM or share < _MIN_SHARE * min((turn - 1) / 4, 1):
             break
         if step < _SETTLED or turn == _MAX_ROUNDS:
             # An enlarged chart lacks detail that any frame has; a shrunk one has a little more.
-            scale = max(pose.zoom, pose.zoom**0.5)
-            return Fit(pose, share, _sharpness(sums[:, correlation > 0.5].sum(axis=1)) / scale)
+            return Fit(pose, share, sharpness / max(zoom, zoom**0.5))
     return Fit(pose, 0.0, 0.0)
 
 
@@ -94,50 +92,12 @@ def search(chart: np.ndarray, known: Features, texture: np.ndarray, like: Pose) 
     return fit if fit.holds else None
 
 
-def _improved(pose: Pose, sums: np.ndarray, recognised: np.ndarray) -> tuple[Pose, float]:
-    """One Gauss–Newton step, and its size in pixels. What an affine map can explain goes into that."""
-    tensors = np.moveaxis(sums[[0, 1, 1, 2]], 0, -1).reshape(-1, 2, 2) / STEP**2
-    pulls = sums[3:].reshape(2, -1).T / STEP
-    basis, shape = _basis(pose.shape), pose.bend.shape
-    weighted = (tensors @ basis).reshape(-1, 6)
-    normal = basis.reshape(-1, 6).T @ weighted + 1e-3 * np.eye(6)
-    common = basis @ np.linalg.solve(normal, pulls.ravel() @ basis.reshape(-1, 6))
-    bend = pose.bend.copy()
-    wanted = pulls + np.einsum("nij,nj->ni", tensors, bend.reshape(-1, 2) - common)
-    _relax(tensors.reshape(*shape, 2), wanted.reshape(shape), bend)
-    moves = common.reshape(shape) + bend - pose.bend
-    corners = np.array([0, shape[1] - 1, len(common) - 1])
-    before = nodes(pose.shape).reshape(-1, 2)[corners]
-    change = np.linalg.solve(np.c_[before, np.ones(3)], np.c_[before + common[corners], np.ones(3)]).T
-    step = np.sqrt(np.square(moves).sum(axis=-1).ravel() @ (trust := sums[0].ravel()) / (trust.sum() + 1e-9))
-    return replace(pose, affine=pose.affine @ change, bend=bend, recognised=recognised), float(step)
-
-
-@cache
-def _basis(shape: tuple[int, int]) -> np.ndarray:
-    """(nodes, 2, 6): how each parameter of an affine map moves each node."""
-    places = (nodes(shape).reshape(-1, 2) - np.divide(shape, 2)) / max(shape)
-    return np.einsum("ij,nk->nijk", np.eye(2), np.c_[places, np.ones(len(places))]).reshape(-1, 2, 6)
-
-
 def _bend_from(here: np.ndarray, there: np.ndarray, affine: np.ndarray, like: Pose) -> np.ndarray:
     """Brain shift and perspective leave more than optical flow can reach, so the nearest features set the start."""
     rest = (there - affine[:, 2]) @ np.linalg.inv(affine[:, :2]).T - here
     near = np.linalg.norm(rest, axis=1) < CELL
     distances = np.square(nodes(like.shape)[:, :, None] - here[near]).sum(axis=-1)
     return np.median(rest[near][distances.argsort(axis=-1)[..., :5]], axis=2)
-
-
-def _sharpness(sums: np.ndarray) -> float:
-    """The least ratio, over directions, of squared slope per squared contrast."""
-    (known, seen), (known_energy, seen_energy) = (sums[:3], sums[5:8]), sums[8:10]
-    if not seen_energy:
-        return 0.0
-    return float(np.min((_DIRECTIONS @ seen) / (_DIRECTIONS @ known + 1e-9)) * known_energy / seen_energy)
-
-
-_ANGLES = np.linspace(0, np.pi, 8, endpoint=False)
-_DIRECTIONS = np.c_[np.cos(_ANGLES) ** 2, np.sin(2 * _ANGLES), np.sin(_ANGLES) ** 2]
 
 
 @kernel
@@ -177,7 +137,88 @@ def _sum_cells(known: np.ndarray, seen: np.ndarray, sums: np.ndarray) -> None:
 
 
 @kernel
-def _relax(tensors: np.ndarray, wanted: np.ndarray, bend: np.ndarray) -> None:
+def _judge(sums: np.ndarray, recognised: np.ndarray, directions: np.ndarray) -> tuple[float, float]:
+    """Mark the cells that match, and weigh the first five sums by how well. Returns a fit's share and sharpness.
+
+    Sharpness is the least ratio, over directions, of the squared slope per squared contrast.
+    """
+    count = patterned = 0
+    total, noise = np.zeros(len(sums)), NOISE * _SIDE**2
+    for row, column in np.ndindex(recognised.shape):
+        cell = sums[:, row, column]
+        correlation = 2 * cell[10] / (cell[8] + cell[9] + noise)
+        recognised[row, column] = correlation > _RECOGNISED
+        count += correlation > _RECOGNISED
+        patterned += cell[8] > 2 * noise
+        # A faint vessel counts nearly as much as a bold edge, which may be a shadow's.
+        weight = min(max(2 * correlation - 0.6, 0), 1) ** 2 / (cell[0] + cell[2] + _FAINT)
+        for kind in range(len(cell)):
+            total[kind] += cell[kind] * (correlation > 0.5)
+            cell[kind] *= weight / STEP ** (2 if kind < 3 else 1)
+    if count < _MIN_CELLS:
+        return 0.0, 0.0
+    sharpness = np.inf
+    for yy, yx, xx in directions:
+        seen, known = (
+            yy * total[5] + yx * total[6] + xx * total[7],
+            yy * total[0] + yx * total[1] + xx * total[2],
+        )
+        sharpness = min(sharpness, seen / (known + 1e-9))
+    return count / max(patterned, 1), sharpness * total[8] / total[9]
+
+
+@kernel
+def _improve(sums: np.ndarray, places: np.ndarray, affine: np.ndarray, bend: np.ndarray) -> float:
+    """One Gauss–Newton step, in place. Returns its size in pixels. What an affine map can explain goes into that."""
+    cells, system = bend.shape[:2], np.zeros((6, 7))
+    for row, column in np.ndindex(cells):
+        basis = places[row, column, 0], places[row, column, 1], 1.0
+        for i in range(6):
+            system[i, 6] += basis[i % 3] * sums[3 + i // 3, row, column]
+            for j in range(6):
+                system[i, j] += basis[i % 3] * basis[j % 3] * sums[i // 3 + j // 3, row, column]
+    _eliminate(system)
+    change = system[:, 6]
+    moves, wanted = np.empty_like(bend), np.empty_like(bend)
+    for row, column in np.ndindex(cells):
+        for axis in range(2):
+            y, x, constant = change[3 * axis], change[3 * axis + 1], change[3 * axis + 2]
+            common = y * places[row, column, 0] + x * places[row, column, 1] + constant
+            moves[row, column, axis] = common - bend[row, column, axis]
+        for axis in range(2):
+            wanted[row, column, axis] = sums[3 + axis, row, column]
+            for other in range(2):
+                wanted[row, column, axis] -= sums[axis + other, row, column] * moves[row, column, other]
+    _relax(sums, wanted, bend)
+    for axis in range(2):
+        y, x = affine[axis, 0], affine[axis, 1]
+        for i in range(3):
+            affine[axis, i] += y * change[i] + x * change[3 + i]
+    squares = trust = 1e-12
+    for row, column in np.ndindex(cells):
+        for axis in range(2):
+            squares += sums[0, row, column] * (moves[row, column, axis] + bend[row, column, axis]) ** 2
+        trust += sums[0, row, column]
+    return np.sqrt(squares / trust)
+
+
+@inlined
+def _eliminate(system: np.ndarray) -> None:
+    """Gauss–Jordan on an augmented, positive semidefinite matrix. Numba's solver would load LAPACK at start-up."""
+    size = len(system)
+    for i in range(size):
+        system[i, i] += 1e-3
+        pivot = system[i, i]
+        for j in range(size + 1):
+            system[i, j] /= pivot
+        for other in range(size):
+            factor = system[other, i] * (other != i)
+            for j in range(size + 1):
+                system[other, j] -= factor * system[i, j]
+
+
+@kernel
+def _relax(sums: np.ndarray, wanted: np.ndarray, bend: np.ndarray) -> None:
     """Gauss–Seidel: each node goes where its cell asks, as far as it is sure, and else where a thin plate under
     some tension would put it.
     """
@@ -192,11 +233,7 @@ def _relax(tensors: np.ndarray, wanted: np.ndarray, bend: np.ndarray) -> None:
     for _ in range(_SWEEPS):
         for row in range(rows):
             for column in range(columns):
-                yy, yx, xx = (
-                    tensors[row, column, 0, 0],
-                    tensors[row, column, 0, 1],
-                    tensors[row, column, 1, 1],
-                )
+                yy, yx, xx = sums[0, row, column], sums[1, row, column], sums[2, row, column]
                 down, across = bend[row, column, 0], bend[row, column, 1]
                 y = wanted[row, column, 0] - yy * down - yx * across + _TENSION * curvature[row, column, 0]
                 x = wanted[row, column, 1] - yx * down - xx * across + _TENSION * curvature[row, column, 1]

@@ -18,14 +18,14 @@ from .motion import Motion, Sample
 from .places import MAY_BE_CRITICAL, MAY_BE_HARMLESS, PlaceMemory, needs
 from .points import PlacedPoints, PointState
 from .pose import Pose
-from .renewal import CurrentTeaching, Doubt, Submit
+from .renewal import CurrentTeaching, Doubt, Submit, at_once
 from .teaching import Teaching
 
 HELD = Layer("held", stored=True)  # In recordings: 1 where tracking made a pixel undecided.
 
 _SEEK_S = 0.5
 _REMEMBER_S = 1.0
-_STILL = 0.3  # Pixels.
+_STILL = 0.5  # Pixels.
 _MAX_LAG = 0.75
 _NEVER_HARMLESS = np.array(MAY_BE_CRITICAL, np.uint8)
 
@@ -70,8 +70,8 @@ class Tracking:
         """uint8 (rows, columns): 1 where this frame's map shows what it may not. None if it nowhere does."""
         if self.given is None or self.allowed is None or tissue_map.plain:
             return None
-        barred = needs(tissue_map.labels, self.given.card.roles) & ~self.allowed
-        return (barred > 0).view(np.uint8) if np.count_nonzero(barred) else None
+        barred = (needs(tissue_map.labels, self.given.card.roles) & ~self.allowed) > 0
+        return barred.view(np.uint8) if barred.any() else None
 
     def applied_to(self, tissue_map: TissueMap) -> TissueMap:
         """A map of this frame that was made again, as it may be shown."""
@@ -244,14 +244,24 @@ class Follower:
         return last[2] & _NEVER_HARMLESS if doubt else last[2]
 
 
+def follow_once(
+    calibrated_model: CalibratedModel, teaching: Teaching, cube: Cube, display: Display
+) -> Followed:
+    """The map of a lone frame, such as a frozen one, with the teaching made current for it."""
+    follower = Follower(at_once)
+    follower.map(calibrated_model, teaching, cube, 0, display)  # A renewal counts from the next frame.
+    return follower.map(calibrated_model, teaching, cube, 0, display, continues=False)
+
+
 def withheld(tissue_map: TissueMap, held: np.ndarray, roles: Roles) -> TissueMap:
     """The map with the pixels that are 1 in `held` undecided, between what they look like and its opposite."""
     harmless, critical = (with_role(role, roles) for role in (Role.HARMLESS, Role.CRITICAL))
-    opposite, layers = np.zeros(256, np.uint8), dict(tissue_map.layers)
+    labels, second, first = (tissue_map.layers[layer] for layer in (LABELS, SECOND, FIRST))
+    opposite = np.zeros(256, np.uint8)
     opposite[harmless], opposite[critical] = [*critical, 0][0], [*harmless, 0][0]
-    layers[LABELS] = layers[LABELS] | held * np.uint8(UNDECIDED)
-    layers[SECOND] = cv2.copyTo(cv2.LUT(layers[FIRST], opposite), held, layers[SECOND].copy())
-    return replace(tissue_map, layers=layers)
+    labels, second, places = labels.copy(), second.copy(), np.flatnonzero(held.view(bool))
+    labels.ravel()[places], second.ravel()[places] = UNDECIDED, opposite[first.ravel()[places]]
+    return replace(tissue_map, layers=tissue_map.layers | {LABELS: labels, SECOND: second})
 
 
 def _shown(tissue_map: TissueMap, held: np.ndarray | None, tracking: Tracking) -> TissueMap:

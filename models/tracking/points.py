@@ -83,7 +83,7 @@ class PlacedPoints:
             [base.card.roles.get(label_of(p.lesson.point.tissue, base.card.classes)) for p in points]
         )
         at_stake = [group for role in (Role.HARMLESS, Role.CRITICAL) if (group := self.roles == role).any()]
-        self._groups = at_stake or [np.ones(len(points), bool)]
+        self._groups = np.array([group / group.sum() for group in at_stake or [np.ones(len(points))]])
         known = earlier._poses if earlier and earlier.view is self.view else {}
         self._poses: dict[int, Pose | None] = {}
         for point in points:
@@ -162,17 +162,15 @@ class PlacedPoints:
         order = [PointState.LOST, PointState.COVERED, PointState.CHANGED, PointState.TRACKED]
         return Reading([order[n] for n in np.sum([in_view, seen, tracked], axis=0)], lessons, field)
 
-    def gap(self, these: Sequence[Lesson], those: Sequence[Lesson]) -> float:
-        """The squared distance between two readings of the tissues at stake, for the one that has moved most."""
-        gaps = np.array(
-            [_log_mean(a.spectra) - _log_mean(b.spectra) for a, b in zip(these, those, strict=True)]
-        )
-        return max(float(np.square(self._metric @ gaps[group].mean(axis=0)).sum()) for group in self._groups)
+    def summary(self, lessons: Sequence[Lesson]) -> np.ndarray:
+        """(tissues, bands): the whitened mean of each of the tissues at stake. See `gap`."""
+        means = _logarithm(np.array([lesson.spectra.sum(axis=0) / len(lesson.spectra) for lesson in lessons]))
+        return self._groups @ means @ self._metric.T
 
     @property
     def noise(self) -> float:
         """The `gap` that noise alone should give, judged by one frame."""
-        return max(float(self._noise[group].mean() / group.sum()) for group in self._groups)
+        return float(np.max(self._groups**2 @ self._noise))
 
     def _agrees(self, changes: np.ndarray, field: np.ndarray) -> np.ndarray:
         own, common = changes[:, :-1] @ self._metric.T, self._metric @ field[:-1]
@@ -184,9 +182,14 @@ class PlacedPoints:
         )
 
 
-def misfit(gap: float, noise: float) -> float:
+def gap(this: np.ndarray, that: np.ndarray) -> float:
+    """The squared distance between two summaries, for the tissue that has moved most."""
+    return float(np.square(this - that).sum(axis=1).max())
+
+
+def misfit(this: np.ndarray, that: np.ndarray, noise: float) -> float:
     """How far the tissues have moved, beyond anything that noise would explain."""
-    return max(gap - 2 * noise, 0) ** 0.5
+    return max(gap(this, that) - 2 * noise, 0) ** 0.5
 
 
 def carried(point: TaughtPoint, field: np.ndarray) -> Lesson:

@@ -26,7 +26,7 @@ class Matches(NamedTuple):
 def nodes(shape: tuple[int, int]) -> np.ndarray:
     """(rows, columns, 2): the centres of the cells that cover a picture, and of one ring of cells around it."""
     counts = [-(-size // CELL) + 2 for size in shape]
-    return np.moveaxis(np.indices(counts), 0, -1) * CELL - (CELL + 1) / 2
+    return np.ascontiguousarray(np.moveaxis(np.indices(counts), 0, -1)) * CELL - (CELL + 1) / 2
 
 
 def chart_side(shape: tuple[int, int]) -> int:
@@ -57,14 +57,15 @@ class Pose:
     @property
     def zoom(self) -> float:
         """How much larger the tissue appears than in the view's first frame."""
-        return float(abs(np.linalg.det(self.affine[:, :2]))) ** -0.5
+        (a, b, _), (c, d, _) = self.affine.tolist()
+        return (abs(a * d - b * c) + 1e-12) ** -0.5
 
     def to_tissue(self, points: np.ndarray) -> np.ndarray:
         """Points are (..., 2) rows and columns, here and below."""
         return (points + self._bend_at(points)) @ self.affine[:, :2].T + self.affine[:, 2]
 
     def to_frame(self, places: np.ndarray) -> np.ndarray:
-        points = unbent = (places - self.affine[:, 2]) @ np.linalg.inv(self.affine[:, :2]).T
+        points = unbent = (places - self.affine[:, 2]) @ self._inverse
         for _ in range(_INVERSION_ROUNDS):
             points = unbent - self._bend_at(points)
         return points
@@ -88,7 +89,7 @@ class Pose:
 
     def steps(self, earlier: "Pose") -> np.ndarray:
         """(rows, columns, 2) pixels from each cell back to where its tissue lay in a recent frame of this view."""
-        return (self._grid - earlier._grid)[1:-1, 1:-1] @ np.linalg.inv(earlier.affine[:, :2]).T
+        return (self._grid - earlier._grid)[1:-1, 1:-1] @ earlier._inverse
 
     def warp(self, picture: np.ndarray, earlier: "Pose") -> np.ndarray:
         """A picture of an earlier frame of the same view, with each place moved to where it lies now.
@@ -134,6 +135,12 @@ class Pose:
     @cached_property
     def _grid(self) -> np.ndarray:
         return (nodes(self.shape) + self.bend) @ self.affine[:, :2].T + self.affine[:, 2]
+
+    @cached_property
+    def _inverse(self) -> np.ndarray:
+        """Of the linear part, transposed."""
+        (a, b, _), (c, d, _) = self.affine.tolist()
+        return np.array([[d, -c], [-b, a]]) / (a * d - b * c)
 
     @cached_property
     def _chart_maps(self) -> dict[int, list[np.ndarray]]:

@@ -14,9 +14,8 @@ from ...core.errors import InputError
 from ...core.tissue import Role
 from ..maps.mapping import TissueMap
 from ..model import Model
-from ..teaching.learning import Lesson
 from .motion import Motion
-from .points import PlacedPoints, PointState, Reading, misfit
+from .points import PlacedPoints, PointState, Reading, gap, misfit
 from .teaching import STALE, Teaching
 
 Submit = Callable[[Callable[[], Model]], Future[Model]]
@@ -57,55 +56,63 @@ class CurrentTeaching:
 
     def __init__(self, teaching: Teaching, placed: PlacedPoints) -> None:
         self.teaching, self.placed = teaching, placed
-        self.model, self._lessons = teaching.model, teaching.lessons
-        self.reading = Reading([], teaching.lessons, teaching.points[-1].field)
+        self.model, self.reading = teaching.model, Reading([], teaching.lessons, teaching.points[-1].field)
         self.read_at = self._renewed_at = self._own_rejected_at = -np.inf
-        self._misfit, self._rejected = 0.0, False
+        # Summaries of the points: as taught, as the model knows them, and as last read.
+        self._taught = self._known = self._seen = placed.summary(teaching.lessons)
         self._noise = deque([placed.noise] * 2, maxlen=7)  # The gaps between one reading and the next.
-        self._renewal: tuple[Future[Model], list[Lesson]] | None = None
+        self._misfit, self._rejected = 0.0, False
+        self._unusable: Doubt | None = None
+        self._renewal: tuple[Future[Model], np.ndarray] | None = None
+
+    @property
+    def doubt(self) -> Doubt | None:
+        return self._unusable or (Doubt.RENEWING if self._misfit > _UNFIT or self._rejected else None)
 
     def keep_current(self, cube: Cube, motion: Motion, submit: Submit) -> None:
         """Call it for each frame that has a pose in this view. It never waits for a renewal."""
         if self._renewal and self._renewal[0].done():
-            (future, lessons), self._renewal = self._renewal, None
+            (future, summary), self._renewal = self._renewal, None
             with contextlib.suppress(InputError):  # Nothing in that frame was like tissue. The misfit stands.
-                self.model, self._lessons = future.result(), lessons
-            self._misfit = self._misfit_of(self._lessons)
+                self.model, self._known = future.result(), summary
+            self._misfit = self._misfit_of(self._known)
         if motion.seconds - self.read_at < _READ_S:
             return
-        before, self.read_at = self.reading, motion.seconds
-        self.reading = self.placed.read(cube, motion, before.field)
-        self._noise.append(self.placed.gap(self.reading.lessons, before.lessons))
-        teaching, lessons = self.teaching, self.reading.lessons
-        fits = self._misfit_of(teaching.lessons) < STALE
+        self.reading, self.read_at = self.placed.read(cube, motion, self.reading.field), motion.seconds
+        teaching, lessons, before = self.teaching, self.reading.lessons, self._seen
+        self._seen, self._unusable = (
+            self.placed.summary(lessons),
+            _unusable(self.reading.states, self.placed.roles),
+        )
+        self._noise.append(gap(self._seen, before))
+        fits = self._misfit_of(self._taught) < STALE
         if fits and self._rejected and self.model is teaching.model:
             self._own_rejected_at = motion.seconds
         if fits and motion.seconds - self._own_rejected_at > _PARDON_S:
-            self.model, self._lessons, self._renewal = teaching.model, teaching.lessons, None
-        self._misfit = self._misfit_of(self._lessons)
+            self.model, self._known, self._renewal = teaching.model, self._taught, None
+        self._misfit = self._misfit_of(self._known)
         unlike = self._rejected and motion.seconds - self._renewed_at >= _RETRY_S
-        if (self._misfit >= STALE or unlike) and not self._renewal and self.doubt in (None, Doubt.RENEWING):
-            self._renewal, self._renewed_at = (
-                (submit(lambda: teaching.renewed(cube, lessons)), lessons),
-                motion.seconds,
-            )
+        if (self._misfit >= STALE or unlike) and not self._renewal and not self._unusable:
+            self._renewal = submit(lambda: teaching.renewed(cube, lessons)), self._seen
+            self._renewed_at = motion.seconds
 
     def note(self, tissue_map: TissueMap) -> None:
         """A model that finds the picture unlike its own is renewed too, though the points may have moved little."""
         self._rejected = tissue_map.matches_teaching is False
 
-    @property
-    def doubt(self) -> Doubt | None:
-        states, roles = np.array(self.reading.states), self.placed.roles
-        tracked, critical = states == PointState.TRACKED, roles == Role.CRITICAL
-        if not (tracked[roles == Role.HARMLESS].any() or 2 * tracked.sum() >= len(states)):
-            return Doubt.POINTS_LOST if (states == PointState.LOST).all() else Doubt.POINTS_COVERED
-        if (states[critical] == PointState.CHANGED).any() and not tracked[critical].any():
-            return Doubt.POINTS_CHANGED
-        return Doubt.RENEWING if self._misfit > _UNFIT or self._rejected else None
+    def _misfit_of(self, summary: np.ndarray) -> float:
+        return misfit(self._seen, summary, statistics.median_low(self._noise))
 
-    def _misfit_of(self, lessons: list[Lesson]) -> float:
-        return misfit(self.placed.gap(self.reading.lessons, lessons), statistics.median_low(self._noise))
+
+def _unusable(states: list[PointState], roles: np.ndarray) -> Doubt | None:
+    """Why points in these states cannot vouch for healthy tissue, if they cannot."""
+    tracked, changed = (
+        np.array([one == state for one in states]) for state in (PointState.TRACKED, PointState.CHANGED)
+    )
+    if not (tracked[roles == Role.HARMLESS].any() or 2 * tracked.sum() >= len(states)):
+        return Doubt.POINTS_LOST if set(states) == {PointState.LOST} else Doubt.POINTS_COVERED
+    critical = roles == Role.CRITICAL
+    return Doubt.POINTS_CHANGED if changed[critical].any() and not tracked[critical].any() else None
 
 
 def at_once(job: Callable[[], Model]) -> Future[Model]:

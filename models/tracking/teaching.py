@@ -71,4 +71,8 @@ def _current(base: Model, points: Sequence[TaughtPoint], cube: Cube, change: np.
         return [carried(point, change) for point in points]
     placed = PlacedPoints(base, points, motion)
     reading = placed.read(cube, motion, change)
-    return taught if misfit(placed.gap(reading.lessons, taught), placed.noise) < STALE else reading.lessons
+    return (
+        taught
+        if misfit(placed.summary(reading.lessons), placed.summary(taught), placed.noise) < STALE
+        else reading.lessons
+    )
