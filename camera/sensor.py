@@ -10,6 +10,7 @@ from ..core.errors import InputError, size_text
 from ..core.files import content_id
 
 PAPER_FRAME_SHAPE = (1088, 2048)
+_SENSOR_BITS = 10
 
 
 class Sensor(BaseModel):
@@ -25,6 +26,7 @@ class Sensor(BaseModel):
     area: tuple[PositiveInt, PositiveInt] | None = None  # None: every whole cell after the origin.
     frame_shape: tuple[PositiveInt, PositiveInt] | None = None  # None: that of the references.
     bit_depth: Annotated[int, Field(ge=8, le=16)] = 10
+    serial_number: str | None = None  # imec's `sensor_id`, which the camera knows too.
 
     @model_validator(mode="after")
     def _check_matrix(self) -> Self:
@@ -51,12 +53,15 @@ class Sensor(BaseModel):
 
     @cached_property
     def id(self) -> str:
-        """A digest of all that shapes a cube, which the name does not."""
-        return content_id(self.model_dump_json(exclude={"name"}).encode())
+        """A digest of all that shapes a cube, which name and serial number do not."""
+        return content_id(self.model_dump_json(exclude={"name", "serial_number"}).encode())
 
     def full_scale(self, dtype: np.dtype) -> int:
-        """The value at which a frame of this type saturates: the camera's 8-bit mode drops the low bits."""
-        return min(2**self.bit_depth - 1, np.iinfo(dtype).max)
+        """The value from which a frame of this type is saturated.
+
+        The camera's 8-bit mode drops the low bits, and its wider modes may leave them empty.
+        """
+        return min(2**self.bit_depth - 2 ** max(self.bit_depth - _SENSOR_BITS, 0), np.iinfo(dtype).max)
 
     def cube_shape(self, frame_shape: tuple[int, ...]) -> tuple[int, int]:
         """The (rows, columns) of whole blocks in a frame of this size."""

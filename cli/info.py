@@ -56,7 +56,7 @@ def _text(value: Any) -> str:
 
 
 def _describe(path: Path, matrix: str | None) -> Facts:
-    from ..camera.formats.cubes import envi_header
+    from ..camera.formats.envi import envi_header
     from ..camera.formats.images import SUFFIXES
 
     if not path.exists():

@@ -17,8 +17,10 @@ CAMERA, TRAINING = "Camera", "Training"
 SensorFile = Annotated[
     Path | None, Option("--sensor", help="An imec calibration XML, or a CSV.", rich_help_panel=CAMERA)
 ]
-White = Annotated[Path | None, Option(help="Frames of the white target.", rich_help_panel=CAMERA)]
-Dark = Annotated[Path | None, Option(help="Frames with the lens covered.", rich_help_panel=CAMERA)]
+White = Annotated[Path | None, Option(help="Frames, or a cube, of the white target.", rich_help_panel=CAMERA)]
+Dark = Annotated[
+    Path | None, Option(help="Frames, or a cube, with the lens covered.", rich_help_panel=CAMERA)
+]
 Matrix = Annotated[str | None, Option(help="Which of the sensor file's matrices.", rich_help_panel=CAMERA)]
 MosaicOrigin = Annotated[
     str | None,
@@ -63,6 +65,7 @@ Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="Run the folds 
 def open_sensor(
     path: Path | None, matrix: str | None, origin: str | None = None, bit_depth: int | None = None
 ) -> "Sensor | None":
+    """The sensor that these options describe, or None without --sensor."""
     from ..camera.formats.sensors import parse_origin, read_sensor
 
     return (
@@ -72,13 +75,9 @@ def open_sensor(
 
 def open_calibration(sensor: "Sensor | None", white: Path | None, dark: Path | None) -> "Calibration | None":
     """None if no reference is given: cubes need none."""
-    from ..camera.calibration.calibration import Calibration
+    from ..camera.inputs import ImageReader
 
-    if sensor and white and dark:
-        return Calibration.from_files(sensor, white, dark)
-    if white or dark:
-        missing = [
-            name for name, given in (("--sensor", sensor), ("--white", white), ("--dark", dark)) if not given
-        ]
-        raise InputError(f"{' and '.join(missing)} missing; raw frames need --sensor, --white and --dark")
-    return None
+    reader = ImageReader.from_files(sensor, white, dark)
+    if reader.cube_references:
+        raise InputError(f"{white}: is a cube; expected raw frames")
+    return reader.calibration

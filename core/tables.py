@@ -28,15 +28,19 @@ class Record(NamedTuple):
     fields: dict[str, str]
 
 
-def read_rows(path: Path) -> list[Row]:
+def read_rows(path: Path, *, hashed: bool = False) -> list[Row]:
+    """The rows of a file, as `split_rows` gives them."""
     try:
-        return list(split_rows(read_limited(path, MAX_TABLE_BYTES).decode("utf-8-sig")))
+        return list(split_rows(read_limited(path, MAX_TABLE_BYTES).decode("utf-8-sig"), hashed=hashed))
     except UnicodeDecodeError as error:
         raise InputError("is not UTF-8 text; save it as CSV UTF-8") from error
 
 
-def split_rows(text: str) -> Iterator[Row]:
-    """The rows that hold something, split at the first of the separators that parts most lines."""
+def split_rows(text: str, *, hashed: bool = False) -> Iterator[Row]:
+    """The rows that hold something, split at the first of the separators that parts most lines.
+
+    `hashed` keeps the rows of a table whose first cell is "# " and one word, which could be a name.
+    """
     lines = [line for line in text[: 2**22].splitlines() if not line.startswith("#")]
     # Commas come late, because they may be decimal commas between other separators.
     counts = {mark: sum(mark in line for line in lines) for mark in "\t;|,"}
@@ -48,7 +52,7 @@ def split_rows(text: str) -> Iterator[Row]:
         cells = [cell.strip() for cell in raw]
         while cells and not cells[-1]:
             cells.pop()
-        if cells and not _is_comment(cells, started):
+        if cells and (not _is_comment(cells, started) or (hashed and started and _is_hashed(cells))):
             started = True
             yield Row(reader.line_num, cells)
 
@@ -61,16 +65,22 @@ def _is_comment(cells: list[str], in_table: bool) -> bool:
     return len(cells) == 1 or first.startswith("# ") or not (in_table or first == "#")
 
 
+def _is_hashed(cells: list[str]) -> bool:
+    return len(cells) > 1 and bool(re.fullmatch(r"# +\S+", cells[0]))
+
+
 def as_text_cell(text: str) -> str:
     """A spreadsheet must not run it as a formula, nor we skip it as a comment."""
     return f"'{text}" if text.lstrip("'").startswith(_ACTIVE_STARTS) else text
 
 
 def from_text_cell(cell: str) -> str:
+    """The text that `as_text_cell` was given."""
     return cell.removeprefix("'") if cell.lstrip("'").startswith(_ACTIVE_STARTS) else cell
 
 
 def column_key(heading: str) -> str:
+    """A heading such as "Patient ID" as "patient_id" instead."""
     return re.sub(r"[\s-]+", "_", heading.lower())
 
 
@@ -78,7 +88,7 @@ def read_records(
     path: Path, required: Sequence[str], *, aliases: dict[str, str] | None = None
 ) -> list[Record]:
     """The rows below the first one that names all `required` columns, keyed by lower-case column name."""
-    rows = read_rows(path)
+    rows = read_rows(path, hashed=True)
     for position, row in enumerate(rows):
         names = [column_key(cell) for cell in row.cells]
         for alias, name in (aliases or {}).items():
@@ -89,7 +99,13 @@ def read_records(
         if repeated := [name for name in names if name and names.count(name) > 1]:
             raise InputError(f"line {row.line}: the column {repeated[0]!r} appears twice")
         body = [other for other in rows[position + 1 :] if other.cells != row.cells]
+        filled = range(max(map(names.index, required)) + 1, len(names) + 1)
+        body = [other for other in body if not _is_hashed(other.cells) or len(other.cells) in filled]
         for line, cells in body:
+            if _is_hashed(cells) and not cells[0][1:].strip()[0].isdecimal():
+                raise InputError(
+                    f"line {line} starts with {cells[0]!r}, and could be a row or a comment; remove the line or the #"
+                )
             if len(cells) > len(names):
                 raise InputError(f"line {line} has {len(cells)} values; the header names {len(names)}")
         blank = dict.fromkeys(names, "")

@@ -66,18 +66,21 @@ def suggest_exposure(
 
 
 def bits(pixels: np.ndarray) -> int:
+    """8 or 16: the width in which the counts are stored."""
     return pixels.dtype.itemsize * 8
 
 
 def check_peak(peak: int, full_scale: int, subject: str = "") -> None:
-    if peak > full_scale:
+    """Refuse a count that has more bits than the full scale."""
+    if peak >> (depth := full_scale.bit_length()):
         raise InputError(
-            f"{subject}holds the value {peak}; expected at most {full_scale} at a bit depth of "
-            f"{full_scale.bit_length()} (see --bit-depth)"
+            f"{subject}holds the value {peak}; expected at most {2**depth - 1} at a bit depth of "
+            f"{depth} (see --bit-depth)"
         )
 
 
 def check_pair(white: Reference, dark: Reference) -> None:
+    """Refuse references that are swapped, or differ in size, depth or camera settings."""
     if white.conditions.kind == "dark" and dark.conditions.kind == "white":
         fault = f"was saved as a dark, and {dark.name} as a white; are the two swapped?"
     elif white.pixels.shape != dark.pixels.shape:
@@ -92,6 +95,7 @@ def check_pair(white: Reference, dark: Reference) -> None:
 
 
 def checked_cells(sensor: Sensor, reference: Reference) -> np.ndarray:
+    """The reference as (rows, columns, cells), if its size and counts fit the sensor."""
     with naming(reference.name):
         cells = sensor.cells(reference.pixels)
         check_peak(int(cells.max()), sensor.full_scale(cells.dtype))

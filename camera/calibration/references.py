@@ -14,6 +14,7 @@ from ...core.errors import InputError, reading, size_text
 from ...core.files import content_id, parse_versioned
 from ..formats.arrays import File, format_of, open_tiff, tiff_bytes
 from ..formats.images import read_frames
+from ..sensor import Sensor
 from ..settings import UNKNOWN_SETTINGS, CameraSettings
 
 FORMAT_VERSION = 1
@@ -39,7 +40,7 @@ class Conditions(BaseModel):
 
 @dataclass(frozen=True, eq=False)
 class Reference:
-    pixels: np.ndarray
+    pixels: np.ndarray  # Raw (rows, columns) of uint8 or uint16.
     name: str
     conditions: Conditions = Conditions()  # noqa: RUF009  Frozen, so safe to share.
 
@@ -69,6 +70,7 @@ def average_frames(frames: Iterable[np.ndarray], *, full_scale: int | None = Non
 
 
 def read_conditions(file: File) -> Conditions:
+    """Those that a saved reference states; all unknown for any other file."""
     with reading(file, "reference"):
         if format_of(file) != "tiff":
             return Conditions()
@@ -80,5 +82,18 @@ def read_conditions(file: File) -> Conditions:
 
 
 def read_reference(file: File, *, raw_shape: tuple[int, ...] | None = None) -> Reference:
-    """Any frame file; several pages are averaged."""
+    """From any file of frames; several are averaged. A headerless one needs `raw_shape`."""
     return Reference(average_frames(read_frames(file, raw_shape=raw_shape)), str(file), read_conditions(file))
+
+
+def with_stored_depth(sensor: Sensor, white: File) -> Sensor:
+    """The sensor at the bit depth of this white, if the camera has shifted its counts to the left.
+
+    Such a white lies beyond the sensor's range, and noise stirs none of its low bits.
+    """
+    first = next(read_frames(white, raw_shape=sensor.default_frame_shape))
+    used = int(np.bitwise_or.reduce(first, axis=None))
+    if not used >> sensor.bit_depth:
+        return sensor
+    depth = min(sensor.bit_depth + (used & -used).bit_length() - 1, 16)
+    return sensor.model_validate(sensor.model_dump() | {"bit_depth": depth})

@@ -15,7 +15,7 @@ import tifffile
 from PIL.PngImagePlugin import PngImageFile
 
 from ...core.errors import InputError
-from ...core.files import MAX_ARRAY_VALUES, check_array_size
+from ...core.files import MAX_ARRAY_VALUES, MAX_FRAME_VALUES, check_array_size
 
 _MAGIC = {b"\x89PNG": "png", b"\x93NUMPY": "npy", b"MATLAB": "mat"}
 _TIFF_STARTS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
@@ -73,7 +73,7 @@ def tiff_bytes(pixels: np.ndarray, description: str | None = None, *, deflate: b
 
 
 def read_png(file: File, limit: int = MAX_ARRAY_VALUES) -> np.ndarray:
-    """Palette images give their indices, which is what label maps mean by them."""
+    """(rows, columns) or (rows, columns, channels). A palette image gives its indices, as label maps mean them."""
     with file.open("rb") as stream, PngImageFile(stream) as image:
         check_array_size((image.height, image.width, len(image.getbands())), limit)
         if image.mode == "P":
@@ -83,6 +83,7 @@ def read_png(file: File, limit: int = MAX_ARRAY_VALUES) -> np.ndarray:
 
 
 def read_npy(file: File, limit: int = MAX_ARRAY_VALUES, *, kinds: str = "buif") -> np.ndarray:
+    """The array, read-only and not yet loaded. One with fewer than three dimensions has a frame's limit."""
     with file.open("rb") as stream:
         version = np.lib.format.read_magic(stream)
         formats = np.lib.format
@@ -90,9 +91,14 @@ def read_npy(file: File, limit: int = MAX_ARRAY_VALUES, *, kinds: str = "buif") 
         shape, fortran, dtype = header(stream)
         if dtype.kind not in kinds:
             raise InputError(f"holds {dtype} values; expected numbers{' or text' * ('U' in kinds)}")
-        check_array_size(shape, limit)
+        check_array_size(
+            shape, min(limit, MAX_FRAME_VALUES) if sum(size > 1 for size in shape) < 3 else limit
+        )
+        start, needed = stream.tell(), math.prod(shape) * dtype.itemsize
+        if (size := stream.seek(0, io.SEEK_END) - start) < needed:
+            raise InputError(f"is cut off: it has {size:,} bytes of values, and its header needs {needed:,}")
         if isinstance(file, Upload):
-            values = np.frombuffer(file.content, dtype, math.prod(shape), stream.tell())
+            values = np.frombuffer(file.content, dtype, math.prod(shape), start)
             return values.reshape(shape, order="F" if fortran else "C")
     return np.load(file, mmap_mode="r", allow_pickle=False)
 
@@ -126,7 +132,7 @@ def _open_mat73(stream: BinaryIO) -> Iterator[dict[str, Any] | None]:
 
 
 def mat_shapes(file: File) -> dict[str, tuple[int, ...]]:
-    """The numeric variables of a MATLAB file."""
+    """The shape of each numeric variable in a MATLAB file."""
     from scipy.io import whosmat
 
     with file.open("rb") as stream, _open_mat73(stream) as variables:
@@ -137,6 +143,7 @@ def mat_shapes(file: File) -> dict[str, tuple[int, ...]]:
 
 
 def read_mat(file: File, names: Sequence[str], limit: int = MAX_ARRAY_VALUES) -> list[np.ndarray]:
+    """These variables, in MATLAB's order of axes. Each may hold up to `limit` values."""
     from scipy.io import loadmat
 
     shapes = mat_shapes(file)

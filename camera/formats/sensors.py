@@ -4,6 +4,7 @@ import io
 import math
 import re
 import zipfile
+from collections.abc import Callable
 from pathlib import Path, PureWindowsPath
 from typing import Any
 from xml.etree.ElementTree import Element
@@ -14,13 +15,14 @@ from ...core.errors import InputError, reading, validated
 from ...core.files import read_limited, write_whole
 from ...core.tables import Row, read_rows, to_number
 from ..sensor import Sensor
+from .arrays import File, Upload
 
 MAX_XML_BYTES = 16 * 2**20
-_IMEC_SUFFIXES = (".xml", ".zip", ".dat")
+INDEX_FILE = "sens_calib.dat"  # What the camera calls its calibration, or the index that names it.
 
 
 def read_sensor(
-    path: Path,
+    path: File,
     *,
     matrix: str | None = None,
     origin: tuple[int, int] | None = None,
@@ -28,7 +30,7 @@ def read_sensor(
 ) -> Sensor:
     """`matrix` names one of an XML file's matrices; `origin` and `bit_depth` overrule the file."""
     with reading(path, "sensor file"):
-        if path.suffix.lower() in _IMEC_SUFFIXES:
+        if isinstance(path, Upload) or is_imec_file(path):
             fields = _imec_fields(_calibration_root(path), matrix)
         elif matrix is not None:
             raise InputError(f"a CSV holds one unnamed matrix; found --matrix {matrix}")
@@ -39,17 +41,38 @@ def read_sensor(
         return validated(Sensor, fields | {"name": path.name})
 
 
+def is_imec_file(path: Path) -> bool:
+    """Whether it is XML or a zip. Copied from a camera, it may have any name."""
+    with path.open("rb") as file:
+        return path.suffix.lower() in (".xml", ".zip") or bool(
+            re.match(rb"PK\x03\x04|(\xef\xbb\xbf|\xff\xfe)?\s*<", file.read(256))
+        )
+
+
 def matrix_names(path: Path) -> list[str]:
-    """Empty if the file's one matrix has no name."""
-    if path.suffix.lower() not in _IMEC_SUFFIXES:
-        return []
+    """The names of the file's matrices. Empty if its one matrix has none."""
     with reading(path, "sensor file"):
-        return [
-            (name.text or "").strip() for name in _calibration_root(path).findall(".//correction_matrix/name")
-        ]
+        names = _calibration_root(path).findall(".//correction_matrix/name") if is_imec_file(path) else []
+        return [(name.text or "").strip() for name in names]
+
+
+def follow_index(content: bytes, read: Callable[[str], bytes | None]) -> bytes:
+    """The calibration itself: `content`, or what `read` gives for the file that it is an index of."""
+    if (root := _parse(content)).tag != "calibrations":
+        return content
+    # An entry's link is its name in the camera; a copy may have either.
+    texts = [node.text or "" for tag in ("file_link", "file_name") for node in root.iter(tag)]
+    others = [text.strip() for node in root.iter() for text in (node.text or "", *node.attrib.values())]
+    texts += [text for text in others if text.lower().endswith((".zip", ".xml"))]
+    names = list(dict.fromkeys(PureWindowsPath(text.strip()).name for text in texts if text.strip()))
+    found = [linked for name in names[:16] if (linked := read(name))]
+    if not found or (len(found) > 1 and len(root.findall("calibration")) > 1):
+        raise InputError(f"is only an index of {', '.join(names)}; pass the calibration itself with --sensor")
+    return found[0]
 
 
 def parse_origin(text: str | None) -> tuple[int, int] | None:
+    """The (row, column) in the text of --origin."""
     if text is None:
         return None
     if not (match := re.fullmatch(r"\s*(\d+)\s*[,; ]\s*(\d+)\s*", text)):
@@ -108,17 +131,23 @@ def _table_fields(path: Path) -> dict[str, Any]:
     }
 
 
-def _calibration_root(path: Path, *, follow_index: bool = True) -> Element:
-    content = read_limited(path, MAX_XML_BYTES)
-    root = fromstring(_unzip(content) if content.startswith(b"PK") else content)
-    if root.tag == "calibrations" and follow_index:
-        # The camera's sens_calib.dat may only name the archive that lies beside it.
-        texts = [text.strip() for node in root.iter() for text in (node.text or "", *node.attrib.values())]
-        names = {PureWindowsPath(text).name for text in texts if text.lower().endswith((".zip", ".xml"))}
-        present = [path.with_name(name) for name in names if path.with_name(name).is_file()]
-        if len(present) != 1:
-            raise InputError(f"is only an index of {', '.join(sorted(names))}; pass that file instead")
-        return _calibration_root(present[0], follow_index=False)
+def _parse(content: bytes) -> Element:
+    text = _unzip(content) if content.startswith(b"PK") else content
+    # The camera stores it as a C string.
+    return fromstring(text if text.startswith(b"\xff\xfe") else text.partition(b"\0")[0].strip())
+
+
+def _calibration_root(file: File) -> Element:
+    def beside(name: str) -> bytes | None:
+        if isinstance(file, Path) and (path := file.with_name(name)).is_file():
+            return read_limited(path, MAX_XML_BYTES)
+        return None
+
+    content = file.content if isinstance(file, Upload) else read_limited(file, MAX_XML_BYTES)
+    if (root := _parse(content)).tag == "calibrations":
+        root = _parse(follow_index(content, beside))
+    if root.tag == "calibration":
+        raise InputError("has imec's oldest layout, whose rows are flipped; ask XIMEA for a current file")
     if root.tag != "sensor_calibration":
         raise InputError(f"has the root element <{root.tag}>; expected <sensor_calibration>")
     return root
@@ -171,6 +200,7 @@ def _imec_fields(root: Element, matrix: str | None) -> dict[str, Any]:
         "origin": (_integer(area, "offset_y"), _integer(area, "offset_x")),
         "area": (_integer(area, "height"), _integer(area, "width")),
         "frame_shape": (_integer(info, "height", "height_px"), _integer(info, "width", "width_px")),
+        "serial_number": root.get("sensor_id"),
         "bit_depth": _integer(root, ".//bit_depth", ".//input_bpp"),
     }
 

@@ -6,7 +6,7 @@ from typing import Self
 
 from ...camera.calibration.calibration import Calibration
 from ...camera.calibration.plausibility import check_covered
-from ...camera.calibration.references import Reference, ReferenceKind, read_reference
+from ...camera.calibration.references import Reference, ReferenceKind, read_reference, with_stored_depth
 from ...camera.formats.sensors import parse_origin, read_sensor
 from ...camera.sensor import PAPER_FRAME_SHAPE, Sensor
 from ...camera.settings import CameraSettings
@@ -33,6 +33,8 @@ class CameraRig:
             origin=parse_origin(settings.origin),
             bit_depth=settings.bit_depth,
         )
+        if settings.white:
+            sensor = with_stored_depth(sensor, settings.white)
         shape = sensor.default_frame_shape
         rig = cls(
             sensor,

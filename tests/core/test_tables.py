@@ -49,5 +49,10 @@ def test_any_text_gives_whole_records_or_an_input_error(tmp_path_factory, text):
 
 
 def test_a_row_that_starts_with_a_hash_is_not_always_a_comment(tmp_path):
-    (path := tmp_path / "t.csv").write_text("#Export,v2\npatient,labels\n#12,a\n# checked, twice\n#N/A,b\n")
-    assert [record.fields["patient"] for record in read_records(path, ["patient"])] == ["#12", "#N/A"]
+    (path := tmp_path / "t.csv").write_text(
+        "#Export,v2\npatient,labels\n#12,a\n# checked it, twice\n# 4,c\n# well,a,b\n#N/A,b\n"
+    )
+    assert [record.fields["patient"] for record in read_records(path, ["patient"])] == ["#12", "# 4", "#N/A"]
+    path.write_text("patient,labels\nP1,a\n# P2,b\n")
+    with pytest.raises(InputError, match="line 3 starts with '# P2'"):
+        read_records(path, ["patient"])

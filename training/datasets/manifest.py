@@ -6,16 +6,17 @@ from pathlib import Path
 
 import numpy as np
 
-from ...camera.calibration.calibration import Calibration
 from ...camera.calibration.references import read_conditions
+from ...camera.cube import Cube
 from ...camera.formats.arrays import format_of, mat_shapes, open_tiff, read_mat, read_npy, read_png
-from ...camera.formats.cubes import StoredCube, envi_header, read_envi
-from ...camera.formats.images import read_image
+from ...camera.formats.envi import envi_header, read_envi
+from ...camera.formats.images import holds_cube
 from ...camera.formats.sensors import read_sensor
+from ...camera.inputs import ImageReader
 from ...camera.sensor import Sensor
 from ...core.errors import InputError, naming, reading, size_text
 from ...core.files import check_array_size
-from ...core.tables import Record, read_records, whole_number
+from ...core.tables import Record, from_text_cell, read_records, whole_number
 from ...core.tissue import BRAIN_CLASSES, UNLABELLED, Role, Roles, canonical_name, find_label
 from .cohort import Capture, Labelled
 
@@ -82,20 +83,20 @@ def manifest_captures(
         for record in records:
             file = partial(_named_file, path.parent, record)
             image, labels = file("image") or file("frame") or file("cube"), file("labels")
-            if image is None or labels is None or not (patient := record.fields["patient"]):
+            if image is None or labels is None or not (patient := from_text_cell(record.fields["patient"])):
                 raise InputError(f"line {record.line}: needs a patient, an image and labels")
             white, dark = file("white"), file("dark")
-            calibration = None
-            if white and dark and (own_sensor := file("sensor") or sensor):
-                if isinstance(own_sensor, Path):
-                    own_sensor = read_sensor(own_sensor, matrix=record.fields.get("matrix") or None)
-                calibration = partial(_calibration, own_sensor.model_dump_json(), white, dark)
+            if bool(white) != bool(dark):
+                raise InputError(f"line {record.line}: needs both a white and a dark, or neither")
+            if isinstance(own_sensor := white and (file("sensor") or sensor), Path):
+                own_sensor = read_sensor(own_sensor, matrix=record.fields.get("matrix") or None)
+            reader = partial(_reader, own_sensor and own_sensor.model_dump_json(), white, dark)
             name = record.fields.get("capture") or (
                 image.stem if patient in image.stem else f"{patient}/{image.stem}"
             )
             stated = record.fields.get("simulated", "").lower() not in ("", "no", "false", "0")
             simulated = stated or bool(white and read_conditions(white).simulated)
-            read = partial(_read_capture, image, labels, codes, calibration, stacked)
+            read = partial(_read_capture, image, labels, codes, reader, stacked)
             captures.append(Capture(name, patient, image, read, classes, simulated, stated_roles=roles))
         return captures
 
@@ -110,27 +111,28 @@ def _named_file(folder: Path, record: Record, column: str) -> Path | None:
 
 
 @lru_cache(maxsize=2)
-def _cached_calibration(sensor: str, white: Path, dark: Path, _versions: tuple[int, ...]) -> Calibration:
-    return Calibration.from_files(Sensor.model_validate_json(sensor), white, dark)
+def _cached_reader(sensor: str | None, white: Path, dark: Path, _versions: tuple[int, ...]) -> ImageReader:
+    if sensor is None and not holds_cube(white, unless_stack=False):
+        raise InputError(f"{white}: is a raw frame, so its row needs a sensor")
+    return ImageReader.from_files(Sensor.model_validate_json(sensor) if sensor else None, white, dark)
 
 
-def _calibration(sensor: str, white: Path, dark: Path) -> Calibration:
-    return _cached_calibration(sensor, white, dark, (white.stat().st_mtime_ns, dark.stat().st_mtime_ns))
+def _reader(sensor: str | None, white: Path | None, dark: Path | None) -> ImageReader:
+    if white is None or dark is None:
+        return ImageReader()
+    return _cached_reader(sensor, white, dark, (white.stat().st_mtime_ns, dark.stat().st_mtime_ns))
 
 
 def _read_capture(
-    path: Path, labels: Path, codes: Codes | None, references: Callable[[], Calibration] | None, stacked: bool
+    path: Path, labels: Path, codes: Codes | None, open_reader: Callable[[], ImageReader], stacked: bool
 ) -> Labelled:
-    calibration = references() if references else None
-    image = read_image(path, raw_shape=calibration.frame_shape if calibration else None)
-    with naming(path):
-        if isinstance(image, StoredCube):
-            cube = image.normalised()
-        elif calibration is None:
-            raise InputError("is a raw frame, so its row needs a sensor, a white and a dark")
-        else:
-            cube = calibration.to_cube(image, stacked=stacked)
-    return Labelled(cube, read_labels(labels, codes))
+    image = (reader := open_reader()).read(path)
+    if not isinstance(image, Cube):
+        with naming(path):
+            if reader.calibration is None:
+                raise InputError("is a raw frame, so its row needs a sensor, and a white and a dark frame")
+            image = reader.calibration.to_cube(image, stacked=stacked)
+    return Labelled(image, read_labels(labels, codes))
 
 
 def read_labels(path: Path, codes: Codes | None) -> np.ndarray:
@@ -141,6 +143,8 @@ def read_labels(path: Path, codes: Codes | None) -> np.ndarray:
                 f"has another source's codes; state what they mean in {CLASS_TABLE} or with --classes"
             )
         values = _read_values(path)
+        if values.ndim == 3 and values.shape[2] in (2, 4) and format_of(path) in ("png", "tiff"):
+            values = values[..., :-1] * (values[..., -1:] != 0)  # What is transparent was not labelled.
         if values.ndim == 3 and np.all(values == values[..., :1]):
             values = values[..., 0]
         if values.ndim != 2:

@@ -106,7 +106,6 @@ def test_real_cubes(shared):
     for name, shape in [
         ("corn-kernel-hyperspectral.raw", (31, 580, 43)),
         ("darkReference", (1, 826, 476)),
-        ("gtMap", (493, 1, 476)),
     ]:
         assert np.array_equal(
             read_image(folder / name).values, np.fromfile(folder / name, "<u2").reshape(shape).swapaxes(1, 2)

@@ -6,6 +6,7 @@ import pytest
 from cortimap.camera.calibration.calibration import Calibration
 from cortimap.camera.calibration.references import Reference
 from cortimap.camera.formats.sensors import read_sensor, write_sensor_table
+from cortimap.camera.sensor import to_mosaic
 from cortimap.camera.simulation.scene import simulated_sensor
 from cortimap.core.errors import InputError
 
@@ -39,7 +40,10 @@ def test_a_matrix_for_raw_counts_is_applied_before_dividing(shared):
     frame, white = (
         np.broadcast_to(np.random.default_rng(n).integers(n, n + 40, 25), (216, 409, 25)) for n in (300, 800)
     )
-    raw = [sensor.mosaic(cells.astype(np.uint16), (1088, 2048)) for cells in (frame, white, 0 * white)]
+    raw = [
+        np.pad(to_mosaic(cells.astype(np.uint16), (5, 5)), ((3, 5), (0, 3)))
+        for cells in (frame, white, 0 * white)
+    ]
     expected = (sensor.matrix @ frame[0, 0]) / (sensor.matrix @ white[0, 0])
     found = Calibration(sensor, Reference(raw[1], "w"), Reference(raw[2], "d")).to_cube(raw[0]).spectra[9, 9]
     np.testing.assert_allclose(found, expected / np.sqrt(np.mean(expected**2)), atol=1e-4)

@@ -134,7 +134,7 @@ def recorded(serve_simulator):
         change()
         shown += wait_frames(server, 6)
     wait_frames(server, 2)
-    assert server.ok("DELETE", "/v1/recording")["lost_frames"] == 0
+    assert server.ok("DELETE", "/v1/recording")["problem"] is None
     return server, next(server.data.glob("cases/*/recordings/*.mcap")), shown
 
 
