@@ -2,6 +2,7 @@
 
 import { call, Refusal } from "./api.js";
 import { attempt, clock, make, percent, press, sentence, write } from "./dom.js";
+import "./stage.js";
 import { shown, store, watch } from "./store.js";
 import { addTab } from "./tabs.js";
 

@@ -2,6 +2,7 @@
 
 import { call } from "./api.js";
 import { css, make, write } from "./dom.js";
+import "./stage.js";
 import { colourOf, shown, store, update, watch } from "./store.js";
 
 document.head.append(Object.assign(make("link", ""), { rel: "stylesheet", href: "console/tracking.css" }));
