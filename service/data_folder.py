@@ -52,9 +52,11 @@ class DataFolder:
         return message
 
     def all(self, kind: str, suffix: str = "") -> list[Path]:
-        """The recordings or snapshots inside and outside cases, newest first."""
+        """The stored items of one kind, such as recordings, inside and outside cases, newest first."""
         found = (
-            path for pattern in (kind, f"cases/*/{kind}") for path in self.root.glob(f"{pattern}/*{suffix}")
+            path
+            for pattern in (kind, f"cases/[!.]*/{kind}")
+            for path in self.root.glob(f"{pattern}/*{suffix}")
         )
         return sorted(
             (path for path in found if re.fullmatch(SAFE_NAME, path.name) and path.exists()),

@@ -1,32 +1,46 @@
 // The buttons that are always at hand.
 
 import { call, fetchPacket } from "./api.js";
-import { attempt, byId, confirmed, field, onClick, press, toast } from "./dom.js";
+import { byId, confirmed, field, onClick, press, toast } from "./dom.js";
+import { FULL_WIDTH } from "./sharp.js";
 import { store, update, watch } from "./store.js";
 
 const frozen = () => (store.still?.kind === "FROZEN" ? store.still : null);
 
 onClick(byId("hide"), () => update({ overlayHidden: !store.overlayHidden }));
 
+/** @param {Packet} packet @returns {Still} */
+const frozenOn = (packet) => ({
+  kind: "FROZEN",
+  packets: [packet],
+  captions: [],
+  points: [`live/point?frame=${packet.frame}`],
+});
+
+/** @param {number | undefined} frame */
+const heldPacket = (frame) => fetchPacket(`live/frames/${frame}`, { width: FULL_WIDTH });
+
 onClick(byId("freeze"), async () => {
   const { live } = store;
   if (store.still) return update({ still: null });
   if (!live?.labels) throw new Error("there is no map to freeze");
-  await call("POST", "live/hold", { frame: live.frame });
-  update({ still: { kind: "FROZEN", packets: [live], captions: [] } });
+  // From a fast camera the server may have kept a neighbouring frame. Then that is the one to show.
+  const { frame } = await call("POST", "live/hold", { frame: live.frame });
+  const packet = frame === live.frame ? live : await heldPacket(frame);
+  if (!store.reviewing) update({ still: frozenOn(packet) });
 });
 
-// Teaching on a frozen frame shows its effect there.
+// A frozen frame shows the effect of teaching on it, and of the display's choices.
+let refreshes = 0;
 watch(
-  () => [store.state?.model.id],
-  () => {
-    const still = frozen();
-    if (!still || !store.state) return;
-    attempt(async () => {
-      const packet = await fetchPacket(`live/frames/${still.packets[0].frame}`).catch(() => null);
-      if (frozen()?.packets[0].frame === still.packets[0].frame)
-        update({ still: packet && { ...still, packets: [packet] } });
-    });
+  () => [!store.state, store.state?.points.length, JSON.stringify(store.state?.display), store.band],
+  async () => {
+    const [frame, turn] = [frozen()?.packets[0].frame, ++refreshes];
+    if (frame === undefined || !store.state) return;
+    const packet = await heldPacket(frame).catch(() => null);
+    if (turn !== refreshes || frozen()?.packets[0].frame !== frame || !store.state) return;
+    update({ still: packet && frozenOn(packet) });
+    if (!packet) toast("the frozen picture is no longer kept", "warning");
   },
 );
 
@@ -45,12 +59,12 @@ onClick(byId("full-screen"), () =>
 );
 
 watch(
-  () => [store.overlayHidden, store.still?.kind, store.mode, !store.state?.recording, store.tab],
+  () => [store.overlayHidden, store.still?.kind, store.mode, !store.state?.recording, store.reviewing],
   () => {
     press(byId("hide"), store.overlayHidden);
     press(byId("freeze"), Boolean(frozen()));
     press(byId("record"), Boolean(store.state?.recording));
     field("hide").disabled = store.mode === "beside" && store.still?.kind !== "LABELLING";
-    field("freeze").disabled = field("snapshot").disabled = store.tab === "review";
+    field("freeze").disabled = field("snapshot").disabled = store.reviewing;
   },
 );

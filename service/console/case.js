@@ -1,8 +1,8 @@
-import { call, changeState, Refusal, request } from "./api.js";
+import { call, changeState, Refusal } from "./api.js";
+import { snapshotButton } from "./archive.js";
 import {
   attempt,
   byId,
-  clock,
   confirmed,
   dayAndClock,
   field,
@@ -76,35 +76,27 @@ watch(
   },
 );
 
-// What belonged to the last patient goes. The tab, and a recording under review, are the user's own choice.
+// What belonged to the last patient goes. The tab, and what is open from the archive, are the user's own choice.
 watch(
   () => [store.caseId, Boolean(store.state?.case?.waiting)],
   () => {
     if (!store.state) return;
     withdrawQuestion();
-    if (store.still?.kind !== "REVIEW") update({ still: null, cursor: null, corners: [] });
+    if (store.still?.kind === "FROZEN") update({ still: null, cursor: null });
   },
 );
 
 async function showSnapshots() {
-  const [list, id] = [byId("snapshot-list"), store.state?.case?.id];
-  /** @type {{name: string, case: string | null, captured: string}[]} */
-  const all = id && store.tab === "case" ? await call("GET", "snapshots") : [];
-  const images = all
-    .filter((snapshot) => snapshot.case === id)
-    .slice(0, SHOWN_SNAPSHOTS)
-    .map(async ({ name, captured }) => {
-      const src = URL.createObjectURL(await (await request("GET", `snapshots/${name}/map.png`)).blob());
-      return Object.assign(make("img", ""), {
-        src,
-        alt: `Snapshot at ${clock(captured)}`,
-        onload: () => URL.revokeObjectURL(src),
-      });
-    });
-  list.replaceChildren(...(await Promise.all(images)));
+  /** @type {CaseContents | null} */
+  const contents = store.state?.case && store.tab === "case" ? await call("GET", `cases/${store.caseId}`) : null;
+  const buttons = contents?.snapshots
+    .slice(-SHOWN_SNAPSHOTS)
+    .reverse()
+    .map((snapshot) => snapshotButton(contents, snapshot));
+  byId("snapshot-list").replaceChildren(...(buttons ?? []));
 }
 
 watch(
-  () => [store.tab === "case", store.state?.case?.id, store.state?.last_snapshot],
+  () => [store.tab === "case", store.caseId, store.state?.last_snapshot],
   () => attempt(showSnapshots),
 );

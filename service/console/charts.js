@@ -1,23 +1,26 @@
 import { css } from "./dom.js";
 
 const QUIET = "#98a3b0";
+const LEFT = 40; // Room for the scale.
 
-/** @param {HTMLCanvasElement} canvas */
+/** Gives it as many pixels as it has on the screen, so that its text is true to size. @param {HTMLCanvasElement} canvas */
 function cleared(canvas) {
+  const [width, height] = [canvas.clientWidth, canvas.clientHeight];
+  Object.assign(canvas, { width: width * devicePixelRatio, height: height * devicePixelRatio });
   const context = /** @type {CanvasRenderingContext2D} */ (canvas.getContext("2d"));
-  context.clearRect(0, 0, canvas.width, canvas.height);
-  return context;
+  context.scale(devicePixelRatio, devicePixelRatio);
+  return { context, width, height };
 }
 
 /** Heights are square roots, so that a little saturation shows. @param {HTMLCanvasElement} canvas @param {number[]} counts */
 export function drawHistogram(canvas, counts) {
-  const context = cleared(canvas);
-  const [width, top] = [canvas.width / counts.length, Math.max(...counts)];
+  const { context, width, height } = cleared(canvas);
+  const [step, top] = [width / counts.length, Math.max(...counts)];
   context.fillStyle = "#0b0d10";
-  context.fillRect(0, 0, canvas.width, canvas.height);
+  context.fillRect(0, 0, width, height);
   counts.forEach((count, bin) => {
     context.fillStyle = bin === counts.length - 1 ? "#ff9457" : QUIET;
-    context.fillRect(bin * width, canvas.height, width - 2, -0.95 * canvas.height * Math.sqrt(count / top));
+    context.fillRect(bin * step, height, step - 1, -0.95 * height * Math.sqrt(count / top));
   });
 }
 
@@ -28,11 +31,12 @@ export function drawHistogram(canvas, counts) {
  * @param {number[] | null} spectrum
  */
 export function drawSpectra(canvas, wavelengths, tissues, spectrum) {
-  const context = cleared(canvas);
+  const { context, width, height } = cleared(canvas);
   const bands = tissues.map(({ mean, spread }) =>
     [-1, 1].map((side) => mean.map((value, i) => value + side * spread[i])),
   );
   const values = [...bands.flat(2), ...(spectrum ?? [])];
+  if (!values.length) return;
   const [low, high, first, last] = [
     Math.min(...values),
     Math.max(...values),
@@ -41,11 +45,12 @@ export function drawSpectra(canvas, wavelengths, tissues, spectrum) {
   ];
   const order = [...wavelengths.keys()].sort((a, b) => wavelengths[a] - wavelengths[b]);
   /** @param {number} nanometres */
-  const x = (nanometres) => 10 + ((canvas.width - 20) * (nanometres - first)) / (last - first);
+  const x = (nanometres) => LEFT + ((width - LEFT - 6) * (nanometres - first)) / (last - first);
+  /** @param {number} value */
+  const y = (value) => 8 + ((height - 28) * (high - value)) / (high - low);
   /** @param {number[]} line @param {number[]} places */
   const trace = (line, places = order) => {
-    for (const i of places)
-      context.lineTo(x(wavelengths[i]), 8 + ((canvas.height - 62) * (high - line[i])) / (high - low));
+    for (const i of places) context.lineTo(x(wavelengths[i]), y(line[i]));
   };
   /** @param {number[]} line @param {string} strokeStyle @param {number} lineWidth */
   const stroke = (line, strokeStyle, lineWidth) => {
@@ -54,18 +59,20 @@ export function drawSpectra(canvas, wavelengths, tissues, spectrum) {
     context.stroke();
   };
 
-  Object.assign(context, { fillStyle: QUIET, font: "34px Inter, system-ui, sans-serif", textAlign: "center" });
-  for (let tick = 50 * Math.ceil((first + 10) / 50); tick < last - 10; tick += 50)
-    context.fillText(`${tick} nm`, x(tick), canvas.height - 6);
+  Object.assign(context, { fillStyle: QUIET, font: "13px Inter, system-ui, sans-serif", textAlign: "center" });
+  for (let tick = 50 * Math.ceil((first + 10) / 50); tick < last - 10; tick += width < 500 ? 100 : 50)
+    context.fillText(`${tick} nm`, x(tick), height - 3);
+  Object.assign(context, { textAlign: "right", textBaseline: "middle" });
+  for (const value of [low, (low + high) / 2, high]) context.fillText(value.toFixed(2), LEFT - 6, y(value));
   tissues.forEach(({ mean, colour }, i) => {
     Object.assign(context, { fillStyle: css(colour, 0.16) }).beginPath();
     trace(bands[i][0]);
     trace(bands[i][1], [...order].reverse());
     context.fill();
-    stroke(mean, css(colour), 3);
+    stroke(mean, css(colour), 1.5);
   });
   if (spectrum) {
-    stroke(spectrum, "#000", 14);
-    stroke(spectrum, "#fff", 7);
+    stroke(spectrum, "#000", 6);
+    stroke(spectrum, "#fff", 3);
   }
 }

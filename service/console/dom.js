@@ -1,5 +1,7 @@
 // Users' text only ever goes into the page as text.
 
+import { plainly } from "./words.js";
+
 /** @param {string} id */
 export const byId = (id) => /** @type {HTMLElement} */ (document.getElementById(id));
 /** @param {string} id */
@@ -42,8 +44,9 @@ export function swatch(colour, hatched = false) {
   return element;
 }
 
-/** @param {string} text */
-export const sentence = (text) => text.charAt(0).toUpperCase() + text.slice(1);
+/** A name or a message, as the page shows it. @param {string} text */
+export const sentence = (text) => plainly(text).replace(/^./, (first) => first.toUpperCase());
+
 /** @param {number} share */
 export const percent = (share) => (share > 0 && share < 0.005 ? "<1%" : `${Math.round(100 * share)}%`);
 /** @param {string} time */
@@ -64,22 +67,27 @@ export function toast(text, tone = "") {
 }
 
 /**
- * Resolves to null if cancelled, else to the typed secret, if one is asked for.
+ * Resolves to null if cancelled, else to what was typed into the inputs.
  * @param {string} question
  * @param {string} yes
- * @returns {Promise<string | null>}
+ * @param {Partial<HTMLInputElement>[]} inputs Each is labelled by its placeholder.
+ * @returns {Promise<string[] | null>}
  */
-export function ask(question, yes, secret = false) {
+export function ask(question, yes, inputs = []) {
   const dialog = /** @type {HTMLDialogElement} */ (byId("question"));
   if (dialog.open) return Promise.resolve(null);
   write(byId("question-text"), question);
   write(byId("yes"), yes);
-  Object.assign(field("answer"), { hidden: !secret, value: "" });
+  const fields = inputs.map((input) =>
+    Object.assign(make("input", ""), { autocomplete: "off", ariaLabel: input.placeholder }, input),
+  );
+  byId("answers").replaceChildren(...fields);
   dialog.returnValue = "";
   dialog.showModal();
-  byId(secret ? "answer" : "no").focus();
+  (fields[0] ?? byId("no")).focus();
   return new Promise((resolve) => {
-    dialog.addEventListener("close", () => resolve(dialog.returnValue ? field("answer").value : null), { once: true });
+    const answer = () => resolve(dialog.returnValue ? fields.map(({ value }) => value.trim()) : null);
+    dialog.addEventListener("close", answer, { once: true });
   });
 }
 
@@ -102,16 +110,22 @@ export async function attempt(action) {
 }
 
 /**
- * A second click is ignored while the first is still at work.
+ * While the action is at work, the button shows so and ignores a second click.
  * @param {HTMLElement} button
  * @param {() => unknown} action
  */
 export function onClick(button, action) {
-  let busy = false;
   button.addEventListener("click", async () => {
-    if (busy) return;
-    busy = true;
+    if (button.ariaBusy === "true") return;
+    button.ariaBusy = "true";
     await attempt(action);
-    busy = false;
+    button.ariaBusy = "false";
   });
+}
+
+/** @param {string} className @param {() => unknown} action @param {...(Node | string)} children */
+export function makeButton(className, action, ...children) {
+  const button = Object.assign(make("button", className, ...children), { type: "button" });
+  onClick(button, action);
+  return button;
 }

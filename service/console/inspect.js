@@ -1,22 +1,35 @@
 import { call } from "./api.js";
 import { drawSpectra } from "./charts.js";
 import { byId, css, make, percent, sentence, write } from "./dom.js";
-import { colourOf, shown, store, update, watch } from "./store.js";
+import { colourOf, store, update, watch } from "./store.js";
 import { tapListeners } from "./viewport.js";
 
 const POLL_MS = 250;
 
 tapListeners.push((cursor) => store.tab === "inspect" && update({ cursor }));
 
+/** The pane that was tapped last, where two maps are compared. */
+const pane = () => Math.min(store.tappedPane, (store.still?.packets.length ?? 1) - 1);
+const packet = () => store.still?.packets[pane()] ?? store.live;
+
+/** @param {PixelAnswer | null} answer */
+function heading(answer) {
+  const [{ cursor, still }, { labels, legend, columns = 0 } = {}] = [store, packet() ?? undefined];
+  if (!cursor) return "Tap a pixel";
+  if (!labels) return "No map";
+  const caption = still && still.packets.length > 1 ? `${still.captions[pane()]}: ` : "";
+  if (!answer) {
+    const name = legend?.find(({ label }) => label === labels[cursor.row * columns + cursor.column])?.name;
+    return `${caption}${sentence(name ?? "")}${still && !still.points ? "" : " …"}`;
+  }
+  const doubt = answer.between.length ? answer.between.join(" or ") : "unlike any trained tissue";
+  return `${caption}${sentence(answer.tissue)}${answer.tissue === "undecided" ? `: ${doubt}` : ""}`;
+}
+
 /** @param {PixelAnswer | null} answer */
 function show(answer) {
-  const { model, cursor } = store;
-  const doubt = answer?.between.length
-    ? `: ${answer.between.join(" or ")}`
-    : answer?.tissue === "undecided"
-      ? ": unlike any trained tissue"
-      : "";
-  write(byId("inspected"), answer ? sentence(answer.tissue) + doubt : cursor ? "No map" : "Tap a pixel");
+  const model = store.reviewing ? null : store.model; // The live model's tissues say nothing about a recording's.
+  write(byId("inspected"), heading(answer));
   const rows = Object.entries(answer?.probabilities ?? {}).flatMap(([name, share]) => {
     const bar = make("i", "");
     Object.assign(bar.style, { width: `${100 * share}%`, background: css(colourOf(name)) });
@@ -31,18 +44,23 @@ function show(answer) {
   }));
   drawSpectra(
     /** @type {HTMLCanvasElement} */ (byId("spectrum")),
-    model?.wavelengths_nm ?? [],
+    model?.wavelengths_nm ?? answer?.wavelengths_nm ?? [],
     tissues,
     answer?.spectrum ?? null,
   );
 }
 
+let answered = false;
+
 async function poll() {
   const { cursor, still } = store;
-  if (store.tab === "inspect" && cursor && shown()?.labels) {
-    const held = still ? `&frame=${still.packets[0].frame}` : "";
-    const answer = await call("GET", `live/point?row=${cursor.row}&column=${cursor.column}${held}`).catch(() => null);
-    if (cursor === store.cursor && shown()?.labels) show(answer);
+  const path = still ? still.points?.[pane()] : "live/point?";
+  if (store.tab === "inspect" && cursor && path && packet()?.labels && !(still && answered)) {
+    const answer = await call("GET", `${path}&row=${cursor.row}&column=${cursor.column}`).catch(() => null);
+    if (cursor === store.cursor && still === store.still && packet()?.labels) {
+      answered = answer !== null;
+      show(answer);
+    }
   }
   setTimeout(poll, POLL_MS);
 }
@@ -50,6 +68,9 @@ poll();
 
 // An answer goes with its map.
 watch(
-  () => [store.cursor, !shown()?.labels, store.model, store.palette],
-  () => show(null),
+  () => [store.cursor, store.still, !packet()?.labels, store.model, store.palette],
+  () => {
+    answered = false;
+    show(null);
+  },
 );

@@ -1,5 +1,5 @@
 import { call, changeState } from "./api.js";
-import { attempt, byId, confirmed, make, onClick, percent, press } from "./dom.js";
+import { attempt, byId, confirmed, field, make, onClick, percent, press, sentence, toast } from "./dom.js";
 import { store, update, watch } from "./store.js";
 
 /** @param {ModelFacts} model */
@@ -51,8 +51,9 @@ async function showModels() {
   const cards = models.map((model) => {
     const card = make(
       "button",
-      "card",
+      "card control",
       make("strong", "", `${model.name} · ${model.kind}`),
+      make("span", "", sentence(Object.values(model.classes).join(", "))),
       ...evidence(model).map((line) => make("span", "", line)),
     );
     card.title = Object.entries(model.withheld)
@@ -64,6 +65,25 @@ async function showModels() {
   });
   byId("model-list").replaceChildren(...cards);
 }
+
+onClick(byId("add-model"), () => byId("model-file").click());
+byId("model-file").addEventListener("change", async () => {
+  const [file] = field("model-file").files ?? [];
+  if (!file) return;
+  const name =
+    file.name
+      .replace(/\.onnx$/i, "")
+      .replace(/[^A-Za-z0-9_.-]+/g, "-")
+      .replace(/^[_.-]+/, "") || "model";
+  byId("add-model").ariaBusy = "true";
+  await attempt(async () => {
+    await call("PUT", `models/${name.slice(0, 100)}`, file);
+    toast(`${name} is added; tap its card to use it`);
+    await showModels();
+  });
+  byId("add-model").ariaBusy = "false";
+  field("model-file").value = "";
+});
 
 watch(
   () => [store.tab === "model", store.state?.model.name],

@@ -14,7 +14,13 @@ function nextStep() {
       button: "Same patient: resume",
       action: resume,
     };
-  if (store.tab === "calibrate" || store.still) return null;
+  if (store.reviewing && store.tab !== "review")
+    return {
+      text: "This is from the archive.",
+      button: "Back to the live map",
+      action: () => update({ reviewing: false, still: null }),
+    };
+  if (store.tab === "calibrate" || store.still || store.reviewing || store.access !== "control") return null;
   if (calibration && calibration.status !== "ready")
     return {
       text: "There is no map until the camera is calibrated.",

@@ -1,5 +1,8 @@
 // The sharp picture: how wide a one this screen can show, and decoding it.
 
+/** For a still, which can be zoomed: the server gives all that the sensor has. */
+export const FULL_WIDTH = 9999;
+
 let paneWidth = 0;
 
 /** From now on, ask for pictures that fill this pane. @param {HTMLElement} pane */

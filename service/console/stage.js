@@ -24,9 +24,9 @@ fitPicture(panes[0].root);
 
 /** @returns {Content[]} */
 function contents() {
-  const { still, live, mode, band, model } = store;
+  const { still, live, mode } = store;
   const packets = still?.packets ?? [live];
-  const nanometres = !still && model?.wavelengths_nm?.[band];
+  const nanometres = packets[0]?.band_nm;
   const picture = {
     packet: packets[0],
     caption: nanometres ? `${Math.round(nanometres)} nm` : "False colour",
@@ -34,15 +34,11 @@ function contents() {
     mode: null,
   };
   if (still?.kind === "LABELLING") return [picture, { ...picture, caption: "Labels", mode: "overlay" }];
-  const name =
-    store.layer && packets[0]?.values[store.layer]
-      ? layerTitle(store.layer)
-      : store.state?.display.plain
-        ? "Plain map, without safeguards"
-        : "Tissue map";
+  const layer = store.layer && packets[0]?.values[store.layer] ? layerTitle(store.layer) : "";
+  const name = (still ? still.packets[0].plain : store.state?.display.plain) ? "Plain map, without safeguards" : "Tissue map";
   const maps = packets.map((packet, i) => ({
     packet,
-    caption: still?.captions[i] ?? name,
+    caption: [still?.captions[i] ?? (layer ? "" : name), layer].filter(Boolean).join(" · "),
     picture: mode !== "beside",
     mode,
   }));
@@ -69,7 +65,7 @@ function show(pane, { packet, caption, picture, mode }) {
   const marks = [
     store.still?.kind,
     packet?.source,
-    packet && (packet.simulated ?? store.state?.model.simulated) && "SIMULATED",
+    packet?.simulated && "SIMULATED",
   ];
   write(pane.stamp, [...new Set(marks.filter((mark) => mark && mark !== "LIVE"))].join(" · "));
 }

@@ -1,7 +1,7 @@
 // The header, the alarms and the legend. Figures change a few times a second, so that they can be read.
 
 import { byId, make, percent, sentence, swatch, write } from "./dom.js";
-import { shown, store, watch } from "./store.js";
+import { store, watch } from "./store.js";
 import { age } from "./stream.js";
 
 const REFRESH_MS = 400;
@@ -12,15 +12,28 @@ const timeLeft = (minutes) => (minutes < 120 ? `${Math.floor(minutes)} min` : `$
 function showHeader() {
   const { state, live, still } = store;
   const origin = state?.source?.origin;
-  if (still) write(byId("source"), still.kind, "frozen");
+  if (store.reviewing && !still) write(byId("source"), "ARCHIVE", "frozen");
+  else if (still) write(byId("source"), state ? still.kind : `${still.kind} · OFFLINE`, "frozen");
   else if (origin) write(byId("source"), origin, origin !== "LIVE" ? "unreal" : live ? "live" : "warning");
   else write(byId("source"), state ? "NO SOURCE" : "OFFLINE", "warning");
-  write(byId("alarms"), (state?.alarms ?? []).map(sentence).join(" · "));
-  if (!state) {
-    for (const value of document.querySelectorAll("dd")) write(value, "–");
-    return;
+  const silence = still ? ["the service does not answer, so this picture is all that there is"] : [];
+  write(byId("alarms"), (state?.alarms ?? silence).map(sentence).join(" · "));
+  if (!state || store.reviewing) {
+    for (const value of document.querySelectorAll("dd")) if (value.id !== "recording") write(value, "–");
+    if (still?.caseName) write(byId("case-name"), still.caseName);
+    const models = still?.packets.flatMap((packet) => packet.model_name ?? []);
+    if (models?.length) write(byId("model"), models.join(" | "));
   }
-  const { calibration, recording, model, points } = state;
+  if (!state) return write(byId("recording"), "–");
+  const { recording } = state;
+  const recorded = recording ? (recording.lost_frames ? `● ${recording.lost_frames} lost` : "● On") : "Off";
+  write(
+    byId("recording"),
+    `${recorded} · ${timeLeft(state.disk_minutes)} left`,
+    recording?.problem ? "warning" : recording ? "recording" : "",
+  );
+  if (store.reviewing) return;
+  const { calibration, model, points } = state;
   const waiting = state.case?.waiting;
   write(
     byId("case-name"),
@@ -29,7 +42,7 @@ function showHeader() {
   );
   write(byId("rate"), live ? `${Math.round(state.source?.rate_hz ?? 0)} /s` : "–");
   write(byId("age"), live && !still ? `${Math.round(age())} ms` : "–");
-  write(byId("model"), model.name);
+  write(byId("model"), still?.packets[0].model_name ?? model.name);
   write(byId("taught"), model.taught ? `Taught${points.length ? `, ${points.length}` : ""}` : "Not taught");
   const ready = calibration.status === "ready";
   write(
@@ -37,37 +50,45 @@ function showHeader() {
     sentence(calibration.status === "missing" ? `needs ${calibration.missing.join(", ")}` : calibration.status),
     ready ? "" : "warning",
   );
-  const recorded = recording ? (recording.lost_frames ? `● ${recording.lost_frames} lost` : "● On") : "Off";
-  write(
-    byId("recording"),
-    `${recorded} · ${timeLeft(state.disk_minutes)} left`,
-    recording?.problem ? "warning" : recording ? "recording" : "",
-  );
 }
 
-let legendKey = "";
-
-function showLegend() {
-  const packet = shown();
-  const labelling = store.still?.kind === "LABELLING";
+/** @param {Packet} packet @returns {[Rgb, boolean, string, string][]} Colour, whether it is hatched, name and share. */
+function legendOf({ labels, legend, layers }) {
+  const scale = layers[store.layer]?.scale;
+  if (scale) return scale.map(({ colour, caption }) => [colour, false, caption, ""]);
+  if (!labels) return [];
   const counts = new Uint32Array(256);
-  const labels = packet?.labels ?? new Uint8Array();
   for (let i = 0; i < labels.length; i++) counts[labels[i]]++;
-  const all = packet?.labels ? packet.legend : [];
-  const entries = labelling ? all.filter(({ label }) => label && counts[label]) : [...all.slice(1), ...all.slice(0, 1)];
-  const scale = packet?.layers[store.layer]?.scale;
-  const key = JSON.stringify([entries, store.palette, scale]);
-  if (key !== legendKey) {
-    legendKey = key;
-    const items = scale
-      ? scale.map(({ colour, caption }) => make("li", "", swatch(colour), caption))
-      : entries.map(({ label, name, colours }) =>
-          make("li", "", swatch(colours[store.palette], label === 255), sentence(name), make("b", "")),
-        );
-    byId("legend").replaceChildren(...items);
-  }
-  for (const [i, figure] of [...byId("legend").querySelectorAll("b")].entries())
-    write(figure, percent(counts[entries[i].label] / labels.length));
+  const labelling = store.still?.kind === "LABELLING";
+  const entries = labelling ? legend.filter(({ label }) => label && counts[label]) : [...legend.slice(1), legend[0]];
+  return entries.map(({ label, name, colours }) => [
+    colours[store.palette],
+    label === 255,
+    sentence(name),
+    labelling ? `${counts[label].toLocaleString()} px` : percent(counts[label] / labels.length),
+  ]);
+}
+
+let shownLegends = "";
+
+/** One for each map on the stage. */
+function showLegend() {
+  const legends = (store.still?.packets ?? (store.live ? [store.live] : [])).map(legendOf);
+  const captions = legends.length > 1 ? (store.still?.captions ?? []) : [];
+  const wanted = JSON.stringify([legends, captions]);
+  if (wanted === shownLegends) return;
+  shownLegends = wanted;
+  const lists = legends.map((entries, i) =>
+    make(
+      "ul",
+      "",
+      ...(captions[i] ? [make("li", "whose", `${captions[i]}:`)] : []),
+      ...entries.map(([colour, hatched, name, share]) =>
+        make("li", "", swatch(colour, hatched), name, make("b", "", share)),
+      ),
+    ),
+  );
+  byId("legend").replaceChildren(...lists);
 }
 
 function refresh() {
@@ -80,6 +101,8 @@ watch(() => {
   const { state, live, still, palette, layer } = store;
   return [
     still,
+    !state,
+    store.reviewing,
     palette,
     layer,
     !live?.labels,

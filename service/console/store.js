@@ -10,12 +10,17 @@ export const store = {
   /** The newest frame, only while it is fresh. @type {Packet | null} */
   live: null,
   reason: "connecting",
+  /** @type {"control" | "watch" | "refused"} */
+  access: "control",
+  /** Whether the stage belongs to the archive. It stays so under View and Inspect. */
+  reviewing: false,
   /** @type {Still | null} */
   still: null,
   /** @type {ModelFacts | null} */
   model: null,
   /** @type {Place | null} */
   cursor: null,
+  tappedPane: 0,
   /** @type {Place[]} */
   corners: [],
   tab: "case",

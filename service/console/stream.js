@@ -1,6 +1,7 @@
 // The connection, and the page's own guard against a stale map. The guard trusts no one else's clock.
 
-import { decode, request, token } from "./api.js";
+import { checkAccess, token } from "./access.js";
+import { decode } from "./api.js";
 import { addSharpPicture, wantedWidth } from "./sharp.js";
 import { ifNewer, store, update } from "./store.js";
 
@@ -44,7 +45,7 @@ function reconnect(reason) {
   socket = null;
   update({ state: null, live: null, reason });
   // A refused WebSocket gives no cause; this asks for the token if that was it.
-  request("GET", "state").catch(() => {});
+  checkAccess();
   setTimeout(connect, RETRY_MS);
 }
 

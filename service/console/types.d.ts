@@ -47,7 +47,7 @@ interface State {
     unconfirmed: Record<string, OfferedReference | undefined>;
     can_go_back: boolean;
   };
-  recording: { lost_frames: number; problem: string | null } | null;
+  recording: { name: string; lost_frames: number; problem: string | null } | null;
   last_snapshot: string | null;
   disk_minutes: number;
   case: {
@@ -82,6 +82,7 @@ interface ModelFacts {
 }
 
 interface PixelAnswer {
+  wavelengths_nm: number[] | null;
   tissue: string;
   between: string[];
   probabilities: Record<string, number> | null;
@@ -104,10 +105,17 @@ interface Packet {
   rows: number;
   columns: number;
   legend: LegendEntry[];
+  model_name?: string | null;
+  plain?: boolean;
+  band_nm?: number | null;
   planes: string[];
   layers: Record<string, Layer>;
   /** Every layer by name. Those that make up the tissue map also stand below. */
   values: Record<string, Uint8Array | Float32Array>;
+  simulated?: boolean;
+  sharp_bytes?: number;
+  /** The picture with the sensor's detail. */
+  sharp?: ImageBitmap;
   picture?: Uint8Array;
   labels?: Uint8Array;
   first?: Uint8Array;
@@ -119,6 +127,9 @@ interface Still {
   kind: "FROZEN" | "REVIEW" | "LABELLING";
   packets: Packet[];
   captions: string[];
+  /** For each packet, the route that answers for a pixel of it. */
+  points?: string[];
+  caseName?: string;
 }
 
 interface Mark extends Place {

@@ -26,12 +26,13 @@ onClick(byId("zoom-out"), () => zoomBy(1 / 1.5));
 onClick(byId("zoom-reset"), () => zoomBy(0));
 
 watch(
-  () => [store.mode, store.palette, store.band, store.model, store.state?.display.merge_blood],
+  () => [store.mode, store.palette, store.band, store.model, store.state?.display.merge_blood, store.reviewing],
   () => {
     for (const [i, mode] of modes.entries()) press(byId("modes").children[i], mode === store.mode);
     press(byId("palette"), store.palette === "paper");
     press(byId("merge-blood"), Boolean(store.state?.display.merge_blood));
     const wavelengths = store.model?.wavelengths_nm ?? [];
+    field("merge-blood").disabled = store.reviewing; // It would change the live map, on every screen.
     field("opacity").disabled = store.mode !== "overlay";
     field("band").max = String(wavelengths.length - 1);
     write(byId("band-name"), wavelengths[store.band] ? `Band ${Math.round(wavelengths[store.band])} nm` : "All bands");

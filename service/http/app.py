@@ -22,6 +22,7 @@ from .routes import (
     case,
     classify,
     health,
+    labelling,
     live,
     models,
     navigation,
@@ -38,7 +39,7 @@ _CONSOLE_POLICY = {
 _DESCRIPTION = """Live tissue maps from a snapshot hyperspectral camera. Research software, not a certified device.
 
 `WS /v1/live/stream` sends pictures, maps and the state. Each binary message is a 32-bit little-endian length,
-a JSON header, and the uint8 planes that the header lists. Send any message to get the next one.
+a JSON header, and the layers that the header lists. Send any message to get the next one.
 
 Off loopback, send `Authorization: Bearer` with the watch or the control token."""
 
@@ -59,7 +60,7 @@ def create_app(
             return
         async with AsyncExitStack() as stack:
             app.state.context = context = Context(station)
-            stack.callback(context.review.close)
+            stack.callback(context.playback.close)
             health.publish_gauges(context)
             if igtl_listener:
                 from ..links.igtl_server import IgtlServer
@@ -77,6 +78,7 @@ def create_app(
         responses=RESPONSES,
         redoc_url=None,
     )
+    app.state.data_folder = settings.data.absolute()
     answer_errors(app)
     app.add_middleware(Access, settings=settings)
     if station is None:
@@ -97,6 +99,7 @@ def create_app(
         models,
         snapshots,
         review,
+        labelling,
         spectra,
     ):
         app.include_router(routes.router)

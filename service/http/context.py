@@ -13,15 +13,19 @@ from starlette.requests import HTTPConnection
 
 from ...camera.cube import Cube
 from ...models.maps.mapping import CalibratedModel, Display, TissueMap, map_image
+from ...models.model import Model
+from ..archive.labelling import Drafts
+from ..archive.playback import Playback
 from ..cases.case import Case
-from ..cases.review import Review
 from ..data_folder import SAFE_NAME
 from ..faults import ConflictError
 from ..live.guards import Withheld
-from ..live.results import FrameResult, MappedFrame
+from ..live.kept import Holder
+from ..live.results import MappedFrame
 from ..live.wakeup import Wakeup
 from ..state import State, current_state
 from ..station import Action, Station
+from .access import Permission, permission_of
 from .uploads import Uploads
 
 T = TypeVar("T")
@@ -29,6 +33,7 @@ T = TypeVar("T")
 _QUICK_S = 0.1  # Longer work would hold up the stream.
 _STATE_S = 0.05
 CASE_HEADER, NO_CASE = "X-Cortimap-Case", "none"
+CLIENT_HEADER = "X-Cortimap-Client"
 _CASE = "cortimap.case"
 
 Name = Annotated[str, Path(pattern=SAFE_NAME)]
@@ -37,7 +42,7 @@ Name = Annotated[str, Path(pattern=SAFE_NAME)]
 class Context:
     def __init__(self, station: Station) -> None:
         self.station, self.live = station, station.live
-        self.review, self.wakeup = Review(station.data), Wakeup()
+        self.playback, self.drafts, self.wakeup = Playback(station.data), Drafts(), Wakeup()
         self.uploads = Uploads()
         self.stream_clients = 0
         self._state: tuple[float, tuple[object, ...], State] | None = None
@@ -79,24 +84,43 @@ class Context:
         )
 
     async def mapped(self, frame: int | None) -> MappedFrame:
-        """The fresh live map, or a kept frame's under the model now in force."""
+        """The fresh live map, or a kept frame's. That stays as it was shown, until it is taught on."""
         if frame is None:
             return self.live.mapped()
-        result, config = self.live.seen(frame), self.live.config
-        if result.withheld:
-            raise ConflictError(
-                f"frame {frame} had no map: {result.withheld.message}", result.withheld.reason
+        kept, config = self.live.kept(frame), self.live.config
+        result, shown = kept.result, kept.map
+        if shown is None:
+            reason, message = result.withheld or self.live.silence()
+            raise ConflictError(f"frame {frame} had no map: {message}", reason)
+        used, now = result.calibrated_model, config.calibrated_model.model
+        if _taught_on(frame, now) != _taught_on(frame, used.model):
+            used = CalibratedModel(now, used.calibration)
+        if used is result.calibrated_model and config.display == result.display:
+            cube = await asyncio.to_thread(used.cube_of, result.frame.pixels, stacked=result.display.plain)
+            shown = replace(shown, cube=cube)
+            return MappedFrame(replace(result, cube=cube, map=shown), shown)
+        shown = await self.classify(used, result.frame.pixels, config.display)
+        kept.show(
+            result := replace(
+                result, calibrated_model=used, display=config.display, cube=shown.cube, map=shown
             )
-        calibrated_model = CalibratedModel(config.calibrated_model.model, result.calibrated_model.calibration)
-        return await self.remapped(replace(result, calibrated_model=calibrated_model, display=config.display))
+        )
+        return MappedFrame(result, shown)
 
-    async def remapped(self, result: FrameResult) -> MappedFrame:
-        tissue_map = await self.classify(result.calibrated_model, result.frame.pixels, result.display)
-        return MappedFrame(replace(result, cube=tissue_map.cube, map=tissue_map), tissue_map)
+
+def _taught_on(frame: int, model: Model) -> list[str]:
+    return [point.tissue for point in model.card.provenance.points if point.frame == frame]
 
 
 def context_of(connection: HTTPConnection) -> Context:
     return connection.app.state.context
+
+
+def client_of(request: Request) -> Holder:
+    """Whose held frames and labelling these are: by address and permission, and by a name if it gives one."""
+    address = request.client.host if request.client else ""
+    name = f"{address} {request.headers.get(CLIENT_HEADER, ''):.64}"
+    return Holder(name, permission_of(request) == Permission.CONTROL)
 
 
 def case_of(request: Request) -> Case:

@@ -13,9 +13,12 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 import cv2
+import numpy as np
 from pydantic import BaseModel, Field
 from pydantic_core import to_json
 
+from ...camera.calibration.calibration import Calibration
+from ...camera.cube import Cube
 from ...camera.picture import colour_picture
 from ...core.choices import Palette
 from ...core.layers import PICTURE, Layers
@@ -36,22 +39,37 @@ class PictureRequest(BaseModel):
     band: int | None = Field(default=None, description="Send this band in place of the colour picture.")
     width: int | None = Field(default=None, description="Add a sharp picture that fills so many pixels.")
 
-    def band_of(self, result: FrameResult) -> int | None:
-        """The band, if the result has it."""
-        return self.band if result.cube is not None and self.band in range(result.cube.bands) else None
+    def band_of(self, cube: Cube | None) -> int | None:
+        """The band, if the cube has it."""
+        return self.band if cube is not None and self.band in range(cube.bands) else None
+
+    def width_for(self, calibration: Calibration) -> int | None:
+        """Rounded up, so that screens share a few sizes. None if the cube's own picture is wide enough."""
+        if not self.width or self.width <= calibration.cube_shape[1]:
+            return None
+        return min(self.width + -self.width % _WIDTH_STEP, calibration.frame_shape[1])
+
+
+def jpeg_bytes(picture: np.ndarray) -> bytes:
+    pixels = cv2.cvtColor(picture, cv2.COLOR_RGB2BGR)
+    return cv2.imencode(".jpg", pixels, [cv2.IMWRITE_JPEG_QUALITY, _JPEG_QUALITY])[1].tobytes()
 
 
 def sharp_jpeg(result: FrameResult, wanted: PictureRequest) -> bytes:
     """The sharp picture, or nothing if there is no cube or its own picture is wide enough. Takes milliseconds."""
-    if result.cube is None or not wanted.width or wanted.width <= result.cube.shape[1]:
+    calibration = result.calibrated_model.calibration
+    if result.cube is None or calibration is None or (width := wanted.width_for(calibration)) is None:
         return b""
-    width = min(wanted.width + -wanted.width % _WIDTH_STEP, result.frame.pixels.shape[1])
     with _encoding:
-        made, key = _jpegs.setdefault(result, {}), (width, wanted.band_of(result))
+        made, key = _jpegs.setdefault(result, {}), (width, wanted.band_of(result.cube))
         if key not in made:
-            picture = cv2.cvtColor(result.sharp_picture(*key), cv2.COLOR_RGB2BGR)
-            made[key] = cv2.imencode(".jpg", picture, [cv2.IMWRITE_JPEG_QUALITY, _JPEG_QUALITY])[1].tobytes()
+            made[key] = jpeg_bytes(result.sharp_picture(*key))
         return made[key]
+
+
+def band_facts(cube: Cube | None, band: int | None) -> dict[str, float]:
+    """The header's word on which band the picture shows, if it shows one."""
+    return {} if cube is None or cube.wavelengths is None or band is None else {"band_nm": cube.wavelengths[band].item()}
 
 
 @lru_cache(8)
@@ -74,6 +92,7 @@ def pack_result(
 ) -> bytes:
     """One message with a frame's facts and layers, and then its sharp picture if there is one."""
     header = header | vars(frame_facts(result)) | {"simulated": result.calibrated_model.simulated}
+    header |= {"plain": result.display.plain, **band_facts(result.cube, band)}
     layers = result.layers
     if result.cube is not None and band is not None:
         layers[PICTURE] = colour_picture(result.cube, band)

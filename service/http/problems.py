@@ -1,6 +1,7 @@
 """Every error as RFC 9457 problem details."""
 
 import errno
+import os
 from collections.abc import Mapping
 from http import HTTPStatus
 from typing import Any
@@ -67,10 +68,15 @@ def problem(
     return JSONResponse(body.model_dump(exclude_none=True), status, headers, MEDIA_TYPE)
 
 
-async def _answer(_request: Request, error: Exception) -> JSONResponse:
+def _without_data_folder(request: Request, message: str) -> str:
+    """Where the data folder lies on the server is no client's business."""
+    return message.replace(f"{request.app.state.data_folder}{os.sep}", "")
+
+
+async def _answer(request: Request, error: Exception) -> JSONResponse:
     match error:
         case InputError():
-            return problem(422, str(error))
+            return problem(422, _without_data_folder(request, str(error)))
         case RefusalError():
             return problem(error.status, str(error), code=error.code)
         case SourceFault():
@@ -78,7 +84,7 @@ async def _answer(_request: Request, error: Exception) -> JSONResponse:
         case HTTPException():
             cause = error.__cause__
             return (
-                await _answer(_request, cause)
+                await _answer(request, cause)
                 if isinstance(cause, RefusalError)
                 else problem(error.status_code, error.detail, error.headers)
             )
@@ -88,6 +94,7 @@ async def _answer(_request: Request, error: Exception) -> JSONResponse:
                 "; ".join(
                     f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}" for fault in error.errors()[:5]
                 ),
+                code="invalid-request",
             )
         case ClientDisconnect():
             return problem(400, "the client went away")

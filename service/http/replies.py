@@ -1,19 +1,20 @@
 """A map as a picture, an array or JSON, by the request's Accept header."""
 
 import contextlib
-from typing import Any
+from typing import Annotated, Any
 
 import mimeparse
-from fastapi import HTTPException, Request, Response
+from fastapi import HTTPException, Query, Request, Response
 from pydantic import Field
 
+from ...camera.cube import Cube
 from ...camera.formats.arrays import npy_bytes
+from ...camera.picture import colour_picture
 from ...core.choices import Palette
+from ...core.layers import PICTURE, Layers
 from ...models.maps.colours import png_bytes
 from ...models.maps.mapping import TissueMap
 from ...models.maps.summary import MapSummary
-from ..live.queries import frame_facts
-from ..live.results import MappedFrame
 from .packets import MEDIA_TYPE, pack
 
 PNG, NPY, JSON = "image/png", "application/x-npy", "application/json"
@@ -69,8 +70,5 @@ def reply(kind: str, content: bytes, facts: dict[str, Any]) -> Response:
     return Response(content, media_type=kind, headers=fact_headers(facts) | {"Vary": "Accept"})
 
 
-def packet_reply(mapped: MappedFrame) -> Response:
-    return Response(
-        pack(vars(frame_facts(mapped.result)), mapped.result.layers, mapped.map.classes),
-        media_type=MEDIA_TYPE,
-    )
+def packet_reply(packet: bytes) -> Response:
+    return Response(packet, media_type=MEDIA_TYPE)

@@ -18,14 +18,13 @@ from ..telemetry import Telemetry
 from . import guards
 from .config import PipelineConfig
 from .guards import Withheld
+from .kept import Holder, KeptFrame, KeptFrames
 from .pipeline import Pipeline
 from .results import FrameResult, MappedFrame
 from .worker import Worker
 
 MIN_STALE_S, MAX_STALE_S, STALE_PERIODS = 0.5, 2.0, 3
 _READ_S = 0.05
-_RECENT_FRAMES, _HELD_FRAMES = 20, 4
-
 logger = logging.getLogger(__name__)
 
 
@@ -43,8 +42,7 @@ class LiveFeed:
         self._telemetry = telemetry
         self._fault: str | None = None
         self._valid_from = 0.0
-        self._recent: deque[FrameResult] = deque(maxlen=_RECENT_FRAMES)
-        self._held: deque[FrameResult] = deque(maxlen=_HELD_FRAMES)
+        self._kept = KeptFrames()
         self._published: deque[float] = deque(maxlen=30)
         self._taps: list[Callable[[Frame], None]] = []
         self._capture: tuple[threading.Thread, threading.Event] | None = None
@@ -75,12 +73,11 @@ class LiveFeed:
     def forget(self) -> None:
         """Nothing taken before now is shown or used again."""
         self._valid_from, self.newest = time.monotonic(), None
-        self._recent.clear()
-        self.release_held()
+        self._kept.clear()
         self.notify()
 
     def release_held(self) -> None:
-        self._held.clear()
+        self._kept.release_held()
 
     def close(self) -> None:
         self.switch(None)
@@ -141,24 +138,31 @@ class LiveFeed:
         return MappedFrame(result, result.map)
 
     def seen(self, number: int | None) -> FrameResult:
-        """A recent or held frame with the model that it was shown under, or else the newest. It may lack its map."""
-        newest = self.watched()
-        if number is None:
-            if newest is None:
-                raise self.silence().refusal()
-            return newest
-        for result in (*list(self._recent), *list(self._held)):
-            if result.frame.number == number and result.frame.arrived >= self._valid_from:
-                return result
-        raise ConflictError(f"frame {number} is no longer kept; hold a frame first to take your time over it")
+        """A recent or held frame, without its cube and map; or else the newest, which may lack its map."""
+        if number is not None:
+            return self.kept(number).result
+        if (newest := self.watched()) is None:
+            raise self.silence().refusal()
+        return newest
 
-    def hold(self, number: int | None) -> FrameResult:
-        result = self.seen(number)
-        self.keep(result)
-        return result
+    def kept(self, number: int) -> KeptFrame:
+        self.attended, kept = time.monotonic(), self._kept.find(number)
+        if kept is None or kept.result.frame.arrived < self._valid_from:
+            raise ConflictError(
+                f"frame {number} is no longer kept; hold a frame first to take your time over it",
+                "frame-gone",
+            )
+        return kept
+
+    def hold(self, number: int | None, holder: Holder) -> FrameResult:
+        kept = self.kept(self.seen(None).frame.number if number is None else number)
+        if not self._kept.hold(kept, holder):
+            raise ConflictError("too many screens hold frames already")
+        return kept.result
 
     def keep(self, result: FrameResult) -> None:
-        self._held.append(replace(result, cube=None, map=None))
+        """Hold a frame for the service's own use."""
+        self._kept.hold(KeptFrame.of(result), Holder("the service"))
 
     @contextlib.contextmanager
     def tapped(self, tap: Callable[[Frame], None]) -> Iterator[None]:
@@ -197,8 +201,7 @@ class LiveFeed:
 
     def _process(self, frame: Frame) -> None:
         result = self.pipeline.process(frame, self.config, self.stale_s)
-        # A frame is half the size of its cube, and gives it back in a millisecond.
-        self._recent.append(replace(result, cube=None, map=None))
+        self._kept.add(result)
         self.newest = result
         self._published.append(time.monotonic())
         self.notify()

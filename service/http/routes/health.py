@@ -3,10 +3,11 @@
 from fastapi import Request, Response
 from fastapi.responses import PlainTextResponse
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+from pydantic import BaseModel, Field
 
 from ...live import guards
 from ...state import State, current_state, disk_minutes
-from ..access import Permission
+from ..access import Permission, permission_of
 from ..context import Context, context_of
 from ..routing import declared_router, needs
 
@@ -48,6 +49,19 @@ def metrics(request: Request) -> Response:
 async def state(request: Request) -> State:
     """Source, model, calibration, recording, case and alarms."""
     return current_state(context_of(request).station)
+
+
+class Grant(BaseModel):
+    controls: bool = Field(description="False for the watch token.")
+    uses_tokens: bool
+
+
+@router.get("/v1/access")
+@needs(Permission.WATCH)
+async def access(request: Request) -> Grant:
+    """What the request's token allows."""
+    uses_tokens = context_of(request).station.settings.control_token is not None
+    return Grant(controls=permission_of(request) == Permission.CONTROL, uses_tokens=uses_tokens)
 
 
 def publish_gauges(context: Context) -> None:

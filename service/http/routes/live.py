@@ -14,7 +14,8 @@ from ...faults import UnavailableError
 from ...live.guards import Reason
 from ...live.queries import FrameFacts, PixelAnswer, frame_facts, pixel_answer
 from ..access import Permission
-from ..context import context_of
+from ..context import client_of, context_of
+from ..packets import PictureRequest, pack_result, sharp_jpeg
 from ..replies import (
     BINARY,
     JSON,
@@ -104,12 +105,19 @@ async def live_point(
 @router.post("/hold")
 @needs(Permission.WATCH)
 async def hold(request: Request, body: HoldRequest) -> FrameFacts:
-    """Keep a frame for teaching, inspecting or registering. The last four held frames are kept."""
-    return frame_facts(context_of(request).live.hold(body.frame))
+    """Keep a frame for teaching, inspecting or registering, and say which it is.
+
+    Each client keeps its last four; those at one address differ by the header X-Cortimap-Client. Above 20 frames/s,
+    a frame older than the last 20 may be answered by its neighbour.
+    """
+    return frame_facts(context_of(request).live.hold(body.frame, client_of(request)))
 
 
 @router.get("/frames/{frame}", response_class=Response, responses=PACKET_RESPONSES)
 @needs(Permission.WATCH)
-async def held_frame(request: Request, frame: int) -> Response:
-    """A held or recent frame, mapped by the model now in force."""
-    return packet_reply(await context_of(request).mapped(frame))
+async def held_frame(request: Request, frame: int, wanted: Annotated[PictureRequest, Query()]) -> Response:
+    """A held or recent frame with the map that was shown, until someone teaches on it or changes the display."""
+    result = (await context_of(request).mapped(frame)).result
+    jpeg = await asyncio.to_thread(sharp_jpeg, result, wanted)
+    header = {"model_name": result.calibrated_model.model.name}
+    return packet_reply(pack_result(header, result, wanted.band_of(result.cube), jpeg))

@@ -1,213 +1,206 @@
-"""Stored recordings, and labelling their frames."""
+"""The archive of cases, and their recordings frame by frame."""
 
 import asyncio
-from pathlib import PurePath
+from dataclasses import replace
+from datetime import datetime
 from typing import Annotated
 
 import numpy as np
 from fastapi import Path, Query, Request, Response
+from fastapi.responses import HTMLResponse
 from pydantic import BaseModel, Field
 
-from ....camera.picture import colour_picture
+from ....camera.frame import Origin
+from ....camera.picture import colour_picture, raw_picture, sharp_picture
 from ....camera.recording.format import SUFFIX
 from ....core.layers import LABELS, PICTURE
-from ....core.tissue import BRAIN_CLASSES
-from ....models.teaching.labelling import Region, label_map, spectral_angles
-from ...cases.record import CASE_FILE
-from ...cases.review import Labelling
-from ...data_folder import SAFE_NAME
+from ....models.maps.mapping import CalibratedModel, TissueMap
+from ....models.model import Model
+from ...archive import catalogue
+from ...archive.playback import Mark, RecordedFrame
+from ...archive.report import case_report
+from ....camera.formats.arrays import read_png
+from ....core.errors import reading
+from ....core.tissue import NO_READING, UNDECIDED
+from ...cases.snapshots import read_snapshot
 from ...faults import ConflictError
+from ...live.queries import PixelAnswer, pixel_answer
 from ..access import Permission
-from ..context import Name, audited, case_of, context_of
-from ..packets import MEDIA_TYPE, pack
-from ..replies import BINARY, PACKET_RESPONSES, packet_reply
+from ..context import Name, context_of
+from ..packets import PictureRequest, band_facts, jpeg_bytes, pack
+from ..replies import PACKET_RESPONSES, packet_reply
 from ..routing import declared_router, needs
 
-_BYTES = "application/octet-stream"
-
-router = declared_router("Review and labelling", "/v1")
-
-
-class StoredRecording(BaseModel):
-    name: str
-    case: str | None
-    bytes: int
+router = declared_router("Archive", "/v1")
+Index = Annotated[int, Path(ge=0, description="The frame's index in the recording, from 0.")]
+OtherModel = Annotated[str | None, Query(description="By name. The default is the map that was shown.")]
+Width = Annotated[int | None, Query(description="Adds a sharp picture, as in the stream.")]
+_REPORT_HEADERS = {"Content-Security-Policy": "default-src 'none'; img-src data:; style-src 'unsafe-inline'"}
 
 
 class RecordingFacts(BaseModel):
     frames: int
     seconds: float
     complete: bool
+    started: datetime | None = Field(description="When its first frame was recorded.")
+    marks: list[Mark]
+    times_ms: list[int] | None = Field(description="Each frame's, from the first. Only with ?times=true.")
 
 
-class FrameChoice(BaseModel):
-    recording: str | None = Field(
-        default=None, pattern=SAFE_NAME, description="The default is the live stream."
+@router.get("/cases")
+@needs(Permission.WATCH)
+def list_cases(
+    request: Request, offset: Annotated[int, Query(ge=0)] = 0, limit: Annotated[int, Query(ge=1, le=200)] = 20
+) -> catalogue.CasePage:
+    """The stored cases, the newest first."""
+    return catalogue.case_page(context_of(request).station.data, offset, limit)
+
+
+@router.get("/cases/{name}")
+@needs(Permission.WATCH)
+def describe_case(request: Request, name: Name) -> catalogue.CaseContents:
+    """A case's recordings, snapshots and labelled frames, by its id."""
+    data = context_of(request).station.data
+    return catalogue.contents_of(data, catalogue.folder_of(data, name))
+
+
+@router.get("/cases/{name}/report", response_class=HTMLResponse)
+@needs(Permission.WATCH)
+def report_case(
+    request: Request, name: Name, utc_offset_minutes: Annotated[int, Query(gt=-1440, lt=1440)] = 0
+) -> Response:
+    """The case as one self-contained page. It carries the case's name."""
+    data = context_of(request).station.data
+    return HTMLResponse(
+        case_report(data, catalogue.folder_of(data, name), utc_offset_minutes), headers=_REPORT_HEADERS
     )
-    frame: int | None = Field(
-        default=None, ge=0, description="A place in the recording, or a recent live frame's number."
-    )
 
 
-class LabellingState(BaseModel):
-    name: str
-    regions: list[Region]
-    pixels: dict[str, int]
-
-
-class Signature(BaseModel):
-    labelled_by: str = Field(min_length=1, max_length=200)
-    patient: str | None = Field(
-        default=None,
-        pattern=r"^\w[\w .-]{0,63}$",
-        description="The ID under which training knows the patient. By default the id of the case in which "
-        "the frame was first taken; a replay of files needs one.",
-    )
+@router.delete("/cases/{name}", status_code=204)
+@needs(Permission.CONTROL)
+def delete_case(request: Request, name: Name) -> None:
+    """Delete an ended case with all its files, for good."""
+    context = context_of(request)
+    station = context.station
+    context.playback.close()
+    catalogue.delete_case(station.data, catalogue.folder_of(station.data, name), station.case.id)
+    station.case.audit("another case deleted", case=name)
 
 
 @router.get("/recordings")
 @needs(Permission.WATCH)
-def list_recordings(request: Request) -> list[StoredRecording]:
+def list_recordings(request: Request) -> list[catalogue.StoredRecording]:
     """The newest first."""
     return [
-        StoredRecording(
-            name=path.stem,
-            case=path.parents[1].name if (path.parents[1] / CASE_FILE).exists() else None,
-            bytes=path.stat().st_size,
-        )
+        catalogue.StoredRecording.of(path)
         for path in context_of(request).station.data.all("recordings", SUFFIX)
     ]
 
 
 @router.get("/recordings/{name}")
 @needs(Permission.WATCH)
-def describe_recording(request: Request, name: Name) -> RecordingFacts:
-    """Its length so far."""
-    recording = context_of(request).review.recording(name)
+def describe_recording(request: Request, name: Name, times: bool = False) -> RecordingFacts:
+    """Its length so far, and where it has teaching, alarms and labelled frames."""
+    playback = context_of(request).playback
+    marks, recording = playback.marks(name), playback.recording(name)
+    seconds = recording.frame_seconds
     return RecordingFacts(
-        frames=len(recording), seconds=recording.frame_seconds.max(initial=0), complete=recording.complete
+        frames=len(seconds),
+        seconds=seconds.max(initial=0),
+        complete=recording.complete,
+        started=datetime.fromtimestamp(recording.start_ns / 1e9).astimezone() if len(seconds) else None,
+        marks=marks,
+        times_ms=np.rint(1000 * seconds).astype(int).tolist() if times else None,
     )
 
 
 @router.get("/recordings/{name}/frames/{place}", response_class=Response, responses=PACKET_RESPONSES)
 @needs(Permission.WATCH)
 async def recorded_frame(
-    request: Request,
-    name: Name,
-    place: Annotated[int, Path(ge=0)],
-    model: Annotated[
-        str | None, Query(description="By name; the default is the model that was in force.")
-    ] = None,
+    request: Request, name: Name, place: Index, model: OtherModel = None, band: int | None = None, width: Width = None
 ) -> Response:
-    """One frame's picture, and its map computed afresh, without smoothing over time."""
-    context = context_of(request)
-    chosen = context.station.library.get(model) if model else None
-    async with context.uploads.turn:
-        result = await asyncio.to_thread(
-            context.review.frame_result, name, place, chosen, case_of(request).basis.model
-        )
-        return packet_reply(await context.remapped(result))
+    """One frame with the labels that were shown, or with `reason` for why none were.
 
-
-def _labelling(request: Request) -> Labelling:
-    if (labelling := case_of(request).labelling) is None:
-        raise ConflictError("no frame is being labelled")
-    return labelling
-
-
-def _state(labelling: Labelling) -> LabellingState:
-    counts = np.bincount(label_map(labelling.cube, labelling.regions).ravel(), minlength=256)
-    pixels = {name: int(counts[label]) for label, name in BRAIN_CLASSES.items() if counts[label]}
-    return LabellingState(name=labelling.name, regions=labelling.regions, pixels=pixels)
-
-
-@router.post("/labelling", status_code=201)
-@needs(Permission.CONTROL)
-def start_labelling(request: Request, choice: FrameChoice) -> LabellingState:
-    """Choose the frame to label. Unsaved regions of the previous one are dropped."""
-    context = context_of(request)
-    case = case_of(request)
-    if choice.recording:
-        result = context.review.frame_result(choice.recording, choice.frame or 0, None, case.basis.model)
-        folder = first_case = context.review.recording(choice.recording).path.parents[1]
-        if context.review.is_replay(choice.recording, choice.frame or 0):
-            first_case = folder.with_name(PurePath(result.frame.case).name) if result.frame.case else None
-    else:
-        result, folder = context.live.seen(choice.frame), case.writable_folder()
-        first_case = folder
-        if result.reason or result.frame.origin == "REPLAY":
-            raise ConflictError(
-                result.reason or "a replay does not show this case's patient; label it from its recording"
-            )
-    calibration = result.frame.calibration or case.basis.rig.calibration
-    if (
-        calibration is None
-        or result.calibrated_model.calibration is None
-        or calibration.id != result.calibrated_model.calibration.id
-    ):
-        raise ConflictError("the references have changed since that frame")
-    origin: dict[str, object] = {
-        "recording": choice.recording,
-        "frame": result.frame.number,
-        "calibration": calibration.id,
-    }
-    with audited(request, "labelling started", **origin):
-        case.labelling = Labelling(
-            calibration.to_cube(result.frame.pixels),
-            folder,
-            origin,
-            calibration.white.conditions.simulated,
-            first_case,
-        )
-    return _state(_labelling(request))
-
-
-@router.get("/labelling/frame", response_class=Response, responses=PACKET_RESPONSES)
-@needs(Permission.WATCH)
-def labelling_frame(request: Request) -> Response:
-    """The picture, followed by one more plane: the labels so far."""
-    labelling = _labelling(request)
-    layers = {PICTURE: colour_picture(labelling.cube), LABELS: label_map(labelling.cube, labelling.regions)}
-    return Response(pack({}, layers, BRAIN_CLASSES), media_type=MEDIA_TYPE)
-
-
-@router.get("/labelling/angles", response_class=Response, responses={200: {"content": {_BYTES: BINARY}}})
-@needs(Permission.WATCH)
-def angles(request: Request, row: int, column: int) -> Response:
-    """Every pixel's spectral angle to this one, as little-endian float32 in radians, for a live slider."""
-    return Response(
-        spectral_angles(_labelling(request).cube, row, column).astype("<f4").tobytes(), media_type=_BYTES
+    The other layers, and all of another model's map, are computed afresh, without smoothing over time.
+    """
+    recorded, used, tissue_map = await _reviewed(request, name, place, model)
+    frame, calibration = recorded.frame, recorded.frame.calibration
+    simulated = recorded.origin == Origin.SIMULATED or (
+        calibration and calibration.white.conditions.simulated
     )
+    header = {
+        "frame": frame.number,
+        "captured_ns": frame.captured_ns,
+        "age_ms": 0,
+        "source": frame.origin,
+        "calibration": calibration and calibration.id,
+        "model": used and used.id,
+        "model_name": used and _name_of(request, used),
+        "simulated": bool(simulated or (used and used.card.provenance.simulated)),
+        "plain": recorded.display.plain,
+        "reason": None if tissue_map else recorded.reason,
+    }
+    wanted, sensor = PictureRequest(band=band, width=width), context_of(request).station.defaults.rig.sensor
+
+    def packet() -> bytes:
+        if calibration is None:
+            fits = sensor and sensor.frame_shape in (None, frame.pixels.shape)
+            return pack(header, {PICTURE: raw_picture(sensor, frame.pixels)} if sensor and fits else {})
+        cube = calibration.to_cube(frame.pixels)  # At the sensor's own bands, whichever model made the map.
+        shown_band, shown_width = wanted.band_of(cube), wanted.width_for(calibration)
+        jpeg = jpeg_bytes(sharp_picture(calibration, frame.pixels, shown_width, shown_band)) if shown_width else b""
+        layers = {PICTURE: colour_picture(cube, shown_band)} | (tissue_map.layers if tissue_map else {})
+        return pack(header | band_facts(cube, shown_band), layers, tissue_map and tissue_map.classes, jpeg)
+
+    return packet_reply(await asyncio.to_thread(packet))
 
 
-@router.post("/labelling/regions")
-@needs(Permission.CONTROL)
-def add_region(request: Request, region: Region) -> LabellingState:
-    """Label everything within the threshold of the reference pixel, and inside the outline if there is one."""
-    labelling = _labelling(request)
-    with audited(request, "region labelled", **region.model_dump(exclude={"outline"})):
-        labelling.add(region)
-    return _state(labelling)
+@router.get("/snapshots/{name}/packet", response_class=Response, responses=PACKET_RESPONSES)
+@needs(Permission.WATCH)
+def snapshot_packet(request: Request, name: Name) -> Response:
+    """A snapshot's pictures and labels, as they were saved."""
+    folder = context_of(request).station.data.find("snapshots", name)
+    snapshot, sharp = read_snapshot(folder), folder / "sharp.png"
+    record, summary = snapshot.record, snapshot.record.map
+    header = {"frame": record.frame, "source": record.source, "simulated": summary.simulated, "plain": summary.display.plain}
+    classes = {label: tissue for label, tissue in summary.classes.items() if label not in (NO_READING, UNDECIDED)}
+    with reading(sharp, "picture"):
+        jpeg = jpeg_bytes(read_png(sharp)) if sharp.exists() else b""
+    return packet_reply(pack(header, {PICTURE: snapshot.picture, LABELS: snapshot.labels}, classes, jpeg))
 
 
-@router.delete("/labelling/regions/last")
-@needs(Permission.CONTROL)
-def undo_region(request: Request) -> LabellingState:
-    """Undo the last region."""
-    labelling = _labelling(request)
-    with audited(request, "region undone"):
-        if not labelling.regions:
-            raise ConflictError("there is no region to undo")
-        labelling.regions.pop()
-    return _state(labelling)
+@router.get("/recordings/{name}/frames/{place}/point")
+@needs(Permission.WATCH)
+async def recorded_point(
+    request: Request, name: Name, place: Index, row: int, column: int, model: OtherModel = None
+) -> PixelAnswer:
+    """Tissue, probabilities and spectrum at one pixel of that frame's map."""
+    recorded, _, tissue_map = await _reviewed(request, name, place, model)
+    if tissue_map is None:
+        raise ConflictError(str(recorded.reason))
+    return pixel_answer(tissue_map, row, column)
 
 
-@router.post("/labelling/save")
-@needs(Permission.CONTROL)
-def save_labels(request: Request, signature: Signature) -> LabellingState:
-    """Write the cube and its labels into the case's folder, which `cortimap train` then takes as it is."""
-    labelling, station = _labelling(request), context_of(request).station
-    with audited(request, "labels saved", name=labelling.name):
-        station.data.claim()
-        labelling.save(signature.labelled_by, signature.patient)
-    return _state(labelling)
+async def _reviewed(
+    request: Request, name: str, index: int, model: str | None
+) -> tuple[RecordedFrame, Model | None, TissueMap | None]:
+    context = context_of(request)
+    other = context.station.library.get(model) if model else None
+    async with context.uploads.turn:
+        recorded = await asyncio.to_thread(context.playback.frame, name, index)
+        used, calibration = other or recorded.model, recorded.frame.calibration
+        if used is None or calibration is None:
+            return recorded, None, None
+        tissue_map = await context.classify(
+            CalibratedModel(used, calibration), recorded.frame.pixels, recorded.display
+        )
+    if other is None and recorded.labels is not None:
+        tissue_map = replace(tissue_map, layers=tissue_map.layers | {LABELS: recorded.labels})
+    return recorded, used, tissue_map
+
+
+def _name_of(request: Request, model: Model) -> str:
+    """A recording knows its models by identity alone."""
+    identities = model.id, model.card.provenance.base_model
+    names = (known.name for known in context_of(request).station.library.models if known.id in identities)
+    return next(names, model.card.kind) + ", taught" * model.taught

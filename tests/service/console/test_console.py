@@ -7,28 +7,10 @@ import pytest
 from playwright.sync_api import expect
 
 from cortimap.camera.recording.reader import Recording
+from screens import colour_at, open_tab, press, shown_map
 from support import deep_inside, eventually, frames_of, succeed, tap_pixel
 
 MARKUP = '<img src=x onerror="throw 1"> & <b>Zoë</b>'
-
-
-def press(page, name):
-    page.get_by_role("button", name=name).first.click()
-
-
-def open_tab(page, name):
-    if (tab := page.get_by_role("tab", name=name, exact=True)).get_attribute("aria-selected") != "true":
-        tab.click()
-
-
-def shown_map(page):
-    return page.locator(".pane:visible .map").last
-
-
-def colour_at(page, row, column):
-    return shown_map(page).evaluate(
-        "(canvas, [y, x]) => [...canvas.getContext('2d').getImageData(x, y, 1, 1).data]", [row, column]
-    )
 
 
 def test_a_whole_case_on_two_screens(serve_simulator, open_console, tmp_path):
@@ -48,7 +30,7 @@ def test_a_whole_case_on_two_screens(serve_simulator, open_console, tmp_path):
     press(page, "Take dark")
     expect(page.locator("#calibration")).to_have_text("Needs white")
     press(page, "Take white")
-    expect(page.locator(".card").first).to_contain_text(
+    expect(page.locator("#model-list .card").first).to_contain_text(
         re.compile(r"24 unseen simulated patients: \d+% right")
     )
     press(page, "forest")
@@ -83,7 +65,8 @@ def test_a_whole_case_on_two_screens(serve_simulator, open_console, tmp_path):
     expect(page.locator("#recording")).to_contain_text("Off")
 
     open_tab(page, "Review")
-    page.locator("#recordings").select_option(index=1)
+    press(page, re.compile(r"^Recording \d\d:\d\d"))
+    expect(page.locator("#place-name")).to_contain_text("Frame 1 of")
     page.locator("#place").fill("2")
     page.locator("#second-model").select_option("svm")
     expect(page.locator(".caption:visible")).to_have_text(["As recorded", "svm"])
@@ -93,11 +76,11 @@ def test_a_whole_case_on_two_screens(serve_simulator, open_console, tmp_path):
     for label, name in ((1, "Healthy"), (5, "Dura")):
         press(page, name)
         tap_pixel(page, *deep_inside(labels, label))
-        share = page.locator("#legend li", has_text=name)
-        page.locator("#threshold").fill("0.004")
-        expect(share).to_contain_text("<1%")
+        note = page.locator("#label-note")
+        expect(note).to_contain_text(re.compile(r"\d\d pixels are selected"))
+        page.locator("#threshold").fill("0.002")
+        expect(note).to_contain_text(re.compile(r"^1 pixels"))
         page.locator("#threshold").fill("0.06")
-        expect(share).not_to_contain_text("<1%")
         press(page, "Add region")
         expect(page.locator("#add-region")).to_be_disabled()
     page.get_by_label("Labelled by").fill("a test")
@@ -152,7 +135,7 @@ def test_views_and_teaching_by_keyboard_with_a_token(serve_simulator, open_conso
     server.headers["Authorization"] = f"Bearer {token}"
     server.ok("POST", "/v1/case")
     page, keys = (page := open_console(server)), page.keyboard
-    page.get_by_label("Token").fill(token)
+    page.get_by_label("Token", exact=True).fill(token)
     keys.press("Enter")
     expect(page.locator("#legend")).to_contain_text(re.compile(r"Healthy\d+%"))
     healthy = deep_inside(server.labels()[0], 1)
@@ -248,7 +231,7 @@ def test_a_question_left_open_cannot_end_the_next_patients_case(serve_simulator,
     open_tab(page, "Review")
     server.ok("DELETE", "/v1/case")
     expect(page.locator("#case-name")).to_have_text("None")
-    assert page.locator("#place").is_visible(), "news from the server never changes the user's tab"
+    assert page.locator("#archive").is_visible(), "news from the server never changes the user's tab"
 
 
 def test_a_newcomer_is_led_to_teaching_in_three_taps(

@@ -1,0 +1,1 @@
+"""What cases have stored: listing it, playing it back, labelling it and reporting on it."""
