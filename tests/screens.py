@@ -1,5 +1,6 @@
 """Using the console as a person does."""
 
+
 def press(page, name):
     page.get_by_role("button", name=name).first.click()
 

@@ -32,7 +32,12 @@ def case_report(data: DataFolder, folder: Path, utc_offset_minutes: int) -> str:
     for record in contents.snapshots:
         try:
             with reading(own := folder / "snapshots" / record.name, "snapshot"):
-                pictures = _jpeg_url(read_png(sharp if (sharp := own / "sharp.png").exists() else own / "picture.png")), _png_url((own / "map.png").read_bytes())
+                pictures = (
+                    _jpeg_url(
+                        read_png(sharp if (sharp := own / "sharp.png").exists() else own / "picture.png")
+                    ),
+                    _png_url((own / "map.png").read_bytes()),
+                )
             colours = class_colours(
                 {label: name for label, name in record.map.classes.items() if 0 < label < UNDECIDED}
             )

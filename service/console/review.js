@@ -123,7 +123,9 @@ async function loadFrame({ name, facts }) {
   const index = field("place").valueAsNumber;
   const models = [field("first-model").value, ...(field("second-model").value ? [field("second-model").value] : [])];
   const path = `recordings/${name}/frames/${index}`;
-  const packets = await Promise.all(models.map((model) => packetOrReason(path, { model, ...(playingFrom === null && { width: FULL_WIDTH }) })));
+  const packets = await Promise.all(
+    models.map((model) => packetOrReason(path, { model, ...(playingFrom === null && { width: FULL_WIDTH }) })),
+  );
   const time = new Date(Date.parse(facts.started) + facts.times_ms[index]).toLocaleTimeString([], { hour12: false });
   const here = facts.marks.filter((mark) => mark.index === index).map(({ text }) => ` · ${sentence(text)}`);
   write(

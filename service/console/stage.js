@@ -35,7 +35,9 @@ function contents() {
   };
   if (still?.kind === "LABELLING") return [picture, { ...picture, caption: "Labels", mode: "overlay" }];
   const layer = store.layer && packets[0]?.values[store.layer] ? layerTitle(store.layer) : "";
-  const name = (still ? still.packets[0].plain : store.state?.display.plain) ? "Plain map, without safeguards" : "Tissue map";
+  const name = (still ? still.packets[0].plain : store.state?.display.plain)
+    ? "Plain map, without safeguards"
+    : "Tissue map";
   const maps = packets.map((packet, i) => ({
     packet,
     caption: [still?.captions[i] ?? (layer ? "" : name), layer].filter(Boolean).join(" · "),
@@ -62,11 +64,7 @@ function show(pane, { packet, caption, picture, mode }) {
   pane.veil.classList.toggle("banner", !pane.picture.hidden);
   write(pane.why, sentence(packet?.reason ?? store.reason));
   write(pane.caption, packet ? (hidden ? "Overlay hidden" : caption) : "");
-  const marks = [
-    store.still?.kind,
-    packet?.source,
-    packet?.simulated && "SIMULATED",
-  ];
+  const marks = [store.still?.kind, packet?.source, packet?.simulated && "SIMULATED"];
   write(pane.stamp, [...new Set(marks.filter((mark) => mark && mark !== "LIVE"))].join(" · "));
 }
 

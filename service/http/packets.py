@@ -69,7 +69,11 @@ def sharp_jpeg(result: FrameResult, wanted: PictureRequest) -> bytes:
 
 def band_facts(cube: Cube | None, band: int | None) -> dict[str, float]:
     """The header's word on which band the picture shows, if it shows one."""
-    return {} if cube is None or cube.wavelengths is None or band is None else {"band_nm": cube.wavelengths[band].item()}
+    return (
+        {}
+        if cube is None or cube.wavelengths is None or band is None
+        else {"band_nm": cube.wavelengths[band].item()}
+    )
 
 
 @lru_cache(8)

@@ -1,21 +1,18 @@
 """A map as a picture, an array or JSON, by the request's Accept header."""
 
 import contextlib
-from typing import Annotated, Any
+from typing import Any
 
 import mimeparse
-from fastapi import HTTPException, Query, Request, Response
+from fastapi import HTTPException, Request, Response
 from pydantic import Field
 
-from ...camera.cube import Cube
 from ...camera.formats.arrays import npy_bytes
-from ...camera.picture import colour_picture
 from ...core.choices import Palette
-from ...core.layers import PICTURE, Layers
 from ...models.maps.colours import png_bytes
 from ...models.maps.mapping import TissueMap
 from ...models.maps.summary import MapSummary
-from .packets import MEDIA_TYPE, pack
+from .packets import MEDIA_TYPE
 
 PNG, NPY, JSON = "image/png", "application/x-npy", "application/json"
 BINARY: dict[str, Any] = {"schema": {"type": "string", "format": "binary"}}

@@ -10,18 +10,18 @@ from fastapi import Path, Query, Request, Response
 from fastapi.responses import HTMLResponse
 from pydantic import BaseModel, Field
 
+from ....camera.formats.arrays import read_png
 from ....camera.frame import Origin
 from ....camera.picture import colour_picture, raw_picture, sharp_picture
 from ....camera.recording.format import SUFFIX
+from ....core.errors import reading
 from ....core.layers import LABELS, PICTURE
+from ....core.tissue import NO_READING, UNDECIDED
 from ....models.maps.mapping import CalibratedModel, TissueMap
 from ....models.model import Model
 from ...archive import catalogue
 from ...archive.playback import Mark, RecordedFrame
 from ...archive.report import case_report
-from ....camera.formats.arrays import read_png
-from ....core.errors import reading
-from ....core.tissue import NO_READING, UNDECIDED
 from ...cases.snapshots import read_snapshot
 from ...faults import ConflictError
 from ...live.queries import PixelAnswer, pixel_answer
@@ -117,7 +117,12 @@ def describe_recording(request: Request, name: Name, times: bool = False) -> Rec
 @router.get("/recordings/{name}/frames/{place}", response_class=Response, responses=PACKET_RESPONSES)
 @needs(Permission.WATCH)
 async def recorded_frame(
-    request: Request, name: Name, place: Index, model: OtherModel = None, band: int | None = None, width: Width = None
+    request: Request,
+    name: Name,
+    place: Index,
+    model: OtherModel = None,
+    band: int | None = None,
+    width: Width = None,
 ) -> Response:
     """One frame with the labels that were shown, or with `reason` for why none were.
 
@@ -148,7 +153,11 @@ async def recorded_frame(
             return pack(header, {PICTURE: raw_picture(sensor, frame.pixels)} if sensor and fits else {})
         cube = calibration.to_cube(frame.pixels)  # At the sensor's own bands, whichever model made the map.
         shown_band, shown_width = wanted.band_of(cube), wanted.width_for(calibration)
-        jpeg = jpeg_bytes(sharp_picture(calibration, frame.pixels, shown_width, shown_band)) if shown_width else b""
+        jpeg = (
+            jpeg_bytes(sharp_picture(calibration, frame.pixels, shown_width, shown_band))
+            if shown_width
+            else b""
+        )
         layers = {PICTURE: colour_picture(cube, shown_band)} | (tissue_map.layers if tissue_map else {})
         return pack(header | band_facts(cube, shown_band), layers, tissue_map and tissue_map.classes, jpeg)
 
@@ -162,8 +171,15 @@ def snapshot_packet(request: Request, name: Name) -> Response:
     folder = context_of(request).station.data.find("snapshots", name)
     snapshot, sharp = read_snapshot(folder), folder / "sharp.png"
     record, summary = snapshot.record, snapshot.record.map
-    header = {"frame": record.frame, "source": record.source, "simulated": summary.simulated, "plain": summary.display.plain}
-    classes = {label: tissue for label, tissue in summary.classes.items() if label not in (NO_READING, UNDECIDED)}
+    header = {
+        "frame": record.frame,
+        "source": record.source,
+        "simulated": summary.simulated,
+        "plain": summary.display.plain,
+    }
+    classes = {
+        label: tissue for label, tissue in summary.classes.items() if label not in (NO_READING, UNDECIDED)
+    }
     with reading(sharp, "picture"):
         jpeg = jpeg_bytes(read_png(sharp)) if sharp.exists() else b""
     return packet_reply(pack(header, {PICTURE: snapshot.picture, LABELS: snapshot.labels}, classes, jpeg))

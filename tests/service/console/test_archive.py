@@ -66,7 +66,9 @@ def test_a_review_shows_what_was_shown_under_its_own_names(serve_simulator, open
     open_recording(page, NAME)
     expect(page.locator("#case-name")).to_have_text(NAME)
     page.locator("#place").fill(str(mapped))
-    expect(page.locator("#place-name")).to_contain_text(re.compile(rf"Frame {mapped + 1} of \d+ · \d\d:\d\d:\d\d"))
+    expect(page.locator("#place-name")).to_contain_text(
+        re.compile(rf"Frame {mapped + 1} of \d+ · \d\d:\d\d:\d\d")
+    )
     expect(page.locator("#model")).to_contain_text("svm")
     shares = np.bincount(maps[mapped][1].ravel(), minlength=256) / maps[mapped][1].size
     expect(page.locator("#legend")).to_contain_text(f"Undecided{shares[255]:.0%}")
@@ -87,7 +89,9 @@ def test_a_review_shows_what_was_shown_under_its_own_names(serve_simulator, open
     expect(page.locator("#place-name")).to_contain_text(f"Frame {mapped + 1} of")
 
     page.locator("#place").fill(str(unmapped))
-    expect(page.locator(".veil").last).to_contain_text(re.compile("exposure of 70.0 ms, not 50.0 ms|No map was made"))
+    expect(page.locator(".veil").last).to_contain_text(
+        re.compile("exposure of 70.0 ms, not 50.0 ms|No map was made")
+    )
     page.get_by_label("Taught tumour").click()
     expect(page.locator("#place-name")).to_contain_text("Taught tumour")
     assert page.locator("button.moment.alarm").count() >= 1
@@ -120,7 +124,11 @@ def test_snapshots_reports_pages_deleting_and_adding_a_model(serve_simulator, op
 
     press(page, "All cases")
     report = downloaded(page, "Export report").read_text()
-    assert ("&lt;b&gt;Zoë" in report, "Points taught" in report, report.count("data:image/")) == (True, True, 2)
+    assert ("&lt;b&gt;Zoë" in report, "Points taught" in report, report.count("data:image/")) == (
+        True,
+        True,
+        2,
+    )
     assert not re.search(r'(src|href)="(?!data:)', report)
     press(page, "Delete case")
     expect(page.locator("#question")).to_contain_text("1 recording, 1 snapshot and 0 labelled frames")
@@ -188,7 +196,10 @@ def test_labelling_loses_nothing_and_two_screens_stay_apart(serve_simulator, ope
         screen.get_by_label("Labelled by").fill(name)
         press(screen, "Save labels")
         expect(screen.locator("#toast")).to_contain_text("Labels saved")
-    assert [list(read_cohort([case]).classes.values()) for case in (first, second)] == [["tumour", "dura", "necrosis"], ["dura"]]
+    assert [list(read_cohort([case]).classes.values()) for case in (first, second)] == [
+        ["tumour", "dura", "necrosis"],
+        ["dura"],
+    ]
     assert cv2.imread(str(next(first.glob("labels/*.png"))), 0)[20, 60:101:20].tolist() == [9, 0, 9]
     assert [(case / "audit.jsonl").read_text().count("labels saved") for case in (first, second)] == [1, 1]
 
