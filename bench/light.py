@@ -33,6 +33,8 @@ LIGHTS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
 TISSUE = {
     "saturation 20 points lower": Stage(saturation=-20),
     "saturation 20 points higher": Stage(saturation=20),
+    "20 points lower, with no drape in view": Stage(saturation=-20, zoom=1.5),
+    "20 points higher, with no drape in view": Stage(saturation=20, zoom=1.5),
     "bleeding": Stage(blood=0.9),
     "resection, and the camera turned": Stage(resected=True, turn_degrees=25, zoom=1.2),
 }

@@ -4,6 +4,7 @@ New light multiplies every pixel's spectrum by the same curve, so it shifts the 
 and keeps its shape. Motion only reorders the cloud, and a hand or an instrument adds to it. A change of the
 tissue leaves the drape and the bone where they were. So we keep the cloud from when the scene first appeared,
 without positions, and let each sample of the present one vote: it fits as it is, only after a shift, or not at all.
+With only cortex in view, a shift of oxygen's own shape is not taken for light.
 """
 
 from enum import StrEnum
@@ -12,6 +13,7 @@ from typing import Annotated, NamedTuple
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, FiniteFloat
 
+from ..absorption import absorption_at
 from ..cube import Cube
 
 _GRID = (16, 24)
@@ -22,6 +24,7 @@ _MIN_SPREAD = 0.01  # Less is the white card or a drape, which is no scene to re
 _FITTING_SHARE = 0.3  # Of the samples. The others may be new things in view.
 _MIN_VOTES, _MIN_WITNESSES, _WELL_EXPLAINED = 0.15, 0.05, 0.6  # Likewise.
 _REACH = 1.8  # Times the usual distance between neighbouring samples.
+_OXYGEN_MISFIT = 0.17  # The part of a shift that oxygen may leave unexplained. Lamps leave over a quarter.
 MIN_SHIFT = 0.015  # RMS over the bands, relative.
 _CHECKS_TO_AGREE = 2
 
@@ -70,10 +73,12 @@ class LightWatch:
             if _spread(cloud) > _MIN_SPREAD:
                 self.state = LightState(baseline=cloud.round(5).tolist(), light=Light.SAME)
             return
-        first = best = _compare(np.array(state.baseline), cloud)
+        oxygen = _oxygen_direction(cube)
+        first = best = _compare(np.array(state.baseline), cloud, oxygen)
         if state.recent and first.explained < _WELL_EXPLAINED:
-            later = _compare(np.array(state.recent), cloud)
-            best = later if later.explained > first.explained else first
+            later = _compare(np.array(state.recent), cloud, oxygen)
+            if later.explained > first.explained and (later.light == Light.SAME or first.light != Light.SAME):
+                best = later
         self._shifted_checks = self._shifted_checks + 1 if best.light == Light.CHANGED else 0
         if first.light == best.light == state.light == Light.SAME and best.explained < _WELL_EXPLAINED:
             self.state = state.model_copy(update={"recent": cloud.round(5).tolist()})
@@ -90,7 +95,7 @@ class _Verdict(NamedTuple):
     explained: float  # The share of the samples that fit under that light.
 
 
-def _compare(known: np.ndarray, cloud: np.ndarray) -> _Verdict:
+def _compare(known: np.ndarray, cloud: np.ndarray, oxygen: np.ndarray) -> _Verdict:
     shift = _best_shift(known, cloud)
     size = np.linalg.norm(shift)
     still, moved = (np.linalg.norm(_nearest(known, cloud - offset), axis=1) for offset in (0, shift))
@@ -106,7 +111,13 @@ def _compare(known: np.ndarray, cloud: np.ndarray) -> _Verdict:
         return _Verdict(
             Light.SAME, float(np.mean(np.minimum(still, moved if size < MIN_SHIFT else 1) < reach))
         )
-    if size >= MIN_SHIFT and structured and np.mean((moved < reach) & (1.5 * moved < still)) >= _MIN_VOTES:
+    like_oxygen = np.linalg.norm(shift - (shift @ oxygen) * oxygen) < _OXYGEN_MISFIT * size
+    if (
+        size >= MIN_SHIFT
+        and structured
+        and not like_oxygen
+        and np.mean((moved < reach) & (1.5 * moved < still)) >= _MIN_VOTES
+    ):
         return _Verdict(Light.CHANGED, float(np.mean(moved < reach)))
     return _Verdict(Light.UNVERIFIED, 0.0)
 
@@ -126,13 +137,26 @@ def _cloud(cube: Cube) -> np.ndarray:
         .mean(axis=(2, 3))
         .reshape(-1, cube.bands)
     )
+    return np.log(blocks[blocks.min(axis=1) > 0.02]) @ _curves(cube)
+
+
+def _curves(cube: Cube) -> np.ndarray:
+    """(bands, curves): smooth cosines over the spectrum."""
     ranks = np.arange(cube.bands) if cube.wavelengths is None else cube.wavelengths.argsort().argsort()
-    curves = (
+    return (
         np.cos(np.pi * np.outer(ranks + 0.5, np.arange(1, _CURVES + 1)) / cube.bands)
         * np.sqrt(2)
         / cube.bands
     )
-    return np.log(blocks[blocks.min(axis=1) > 0.02]) @ curves
+
+
+def _oxygen_direction(cube: Cube) -> np.ndarray:
+    """The unit shift that a change of saturation gives the cortex; zero for bands at which it is not known."""
+    if cube.wavelengths is None or (known := absorption_at(cube.wavelengths)) is None:
+        return np.zeros(_CURVES)
+    oxy, deoxy, _ = known
+    direction = (oxy - deoxy) / np.sqrt(0.65 * oxy + 0.35 * deoxy) @ _curves(cube)  # Diffusion takes a root.
+    return direction / np.linalg.norm(direction)
 
 
 def _nearest(known: np.ndarray, cloud: np.ndarray) -> np.ndarray:

@@ -75,3 +75,10 @@ def test_theatre_lamps_are_noticed_on_real_patients(shared, real_calibration, pa
     )
     assert raises_alarm(cube, cube, "theatre lamps add 25% at 660 nm", gauze=True)
     assert not raises_alarm(cube, cube, gauze=True)
+
+
+def test_with_only_cortex_in_view_oxygen_is_no_alarm_but_lamps_are(scene, calibration):
+    scene, watch = Operation(scene.sensor, 77, frame_shape=scene.frame_shape), LightWatch()
+    for saturation, scene.theatre_lamps in ((0, 0), (20, 0), (0, 0.25)):
+        scene.enter(Stage(saturation, zoom=1.6))
+        assert watch_video(watch, scene, calibration) == bool(scene.theatre_lamps)

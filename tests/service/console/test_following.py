@@ -33,7 +33,6 @@ def test_points_stay_on_their_tissue_and_the_old_outline_rings_the_cavity(theatr
     expect(tumour_point).to_be_hidden()
     expect(page.locator(".doubt").first).to_have_text("Healthy is withdrawn")
     expect(page.locator("#alarms")).to_contain_text("uncover")
-    page.screenshot(path="/tmp/tracking/s1.png")
 
     theatre.show("nudged")
     expect(tumour_point).to_be_visible()
@@ -44,9 +43,7 @@ def test_points_stay_on_their_tissue_and_the_old_outline_rings_the_cavity(theatr
     theatre.show("resected")
     expect(page.locator("#teach-note")).to_contain_text("1 covered or resected")
     expect(tumour_point).to_contain_class("aside")
-    page.screenshot(path="/tmp/tracking/s2.png")
     page.get_by_role("tab", name="Compare").click()
     page.locator("#panel-compare button").click()
     expect(page.locator("#areas")).to_contain_text("Tumour then")
     assert theatre.truth[place_of(page, page.locator(".earlier path").first)] == TUMOUR
-    page.screenshot(path="/tmp/tracking/s3.png")
