@@ -1,5 +1,7 @@
 """Using the console as a person does."""
 
+from support import on_screen
+
 
 def press(page, name):
     page.get_by_role("button", name=name).first.click()
@@ -23,12 +25,6 @@ def colour_at(page, row, column):
         }""",
         [row, column],
     )
-
-
-def on_screen(page, row, column):
-    picture = page.locator(".picture").first
-    box, (rows, columns) = picture.bounding_box(), picture.evaluate("canvas => [canvas.height, canvas.width]")
-    return box["x"] + box["width"] * (column + 0.5) / columns, box["y"] + box["height"] * (row + 0.5) / rows
 
 
 def drag(page, start, end):

@@ -252,12 +252,17 @@ def launch_chromium(playwright, path):
     )
 
 
-def tap_pixel(page, row, column):
-    """Tap the console's first pane over a cube pixel, by touch if the screen has it."""
+def on_screen(page, row, column):
+    """Where a cube pixel lies in the console's first pane, once that shows a picture."""
     picture = page.locator(".picture").first
-    box, (rows, columns) = picture.bounding_box(), picture.evaluate("canvas => [canvas.height, canvas.width]")
-    place = box["x"] + box["width"] * (column + 0.5) / columns, box["y"] + box["height"] * (row + 0.5) / rows
-    (page.touchscreen.tap if page.evaluate("navigator.maxTouchPoints") else page.mouse.click)(*place)
+    box, (rows, columns) = eventually(picture.bounding_box), picture.evaluate("c => [c.height, c.width]")
+    return box["x"] + box["width"] * (column + 0.5) / columns, box["y"] + box["height"] * (row + 0.5) / rows
+
+
+def tap_pixel(page, row, column):
+    """By touch, if the screen has it."""
+    tap = page.touchscreen.tap if page.evaluate("navigator.maxTouchPoints") else page.mouse.click
+    tap(*on_screen(page, row, column))
 
 
 def simulated_spectra(subjects=18, scans=4, seed=0):

@@ -126,8 +126,8 @@ export function paintMap(canvas, packet, labels, palette, mode, scale) {
  * @param {number} scale
  * @param {Uint32Array[]} colours
  */
-function hatch(pixels, fine, { rows, columns, first, second }, scale, colours) {
-  if (!first || !second) return;
+function hatch(pixels, fine, { rows, columns, labels, first = labels, second = labels }, scale, colours) {
+  if (!first || !second) return; // A snapshot keeps no candidates, so there all that is undecided is hatched.
   const [width, step, candidates] = [columns * scale, (HATCH_PERIOD * scale) / 2, [first, second]];
   for (let y = 0; y < rows * scale; y++) {
     const row = Math.floor(y / scale) * columns;

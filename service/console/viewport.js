@@ -129,6 +129,7 @@ export function attachGestures(pane) {
     else if (!start) panBy(x - oldX, y - oldY);
   });
   pane.addEventListener("pointerup", (event) => {
+    drag?.(placeOf(event));
     const tapped = pointers.delete(event.pointerId) && !drag && start;
     endDrag();
     if (!tapped) return;

@@ -21,9 +21,9 @@ from support import CORTIMAP, deep_inside, eventually, frames_of, succeed, witho
 BREAKABLE = """
 import os
 from cortimap.cli.main import main
-from cortimap.service.live import pipeline
-sound = pipeline.map_image
-pipeline.map_image = lambda *given: 1 / 0 if os.path.exists("broken") else sound(*given)
+from cortimap.models.tracking import follower
+sound = follower.map_image
+follower.map_image = lambda *given: 1 / 0 if os.path.exists("broken") else sound(*given)
 main()
 """
 

@@ -200,7 +200,7 @@ def test_labelling_loses_nothing_and_two_screens_stay_apart(serve_simulator, ope
         ["tumour", "dura", "necrosis"],
         ["dura"],
     ]
-    assert cv2.imread(str(next(first.glob("labels/*.png"))), 0)[20, 60:101:20].tolist() == [9, 0, 9]
+    assert cv2.imread(str(next(first.glob("labels/*.png"))), 0)[20, 65:96:15].tolist() == [9, 0, 9]
     assert [(case / "audit.jsonl").read_text().count("labels saved") for case in (first, second)] == [1, 1]
 
     page.bring_to_front()

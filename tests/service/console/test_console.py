@@ -175,17 +175,17 @@ ONE_MORE_LAYER = """
 import numpy as np
 from cortimap.cli.main import main
 from cortimap.core.layers import ColourStop, Layer
-from cortimap.service.live import pipeline
+from cortimap.models.tracking import follower
 
 SCALE = ColourStop(-1, (0, 0, 200), "Left"), ColourStop(1, (200, 0, 0), "Right")
 SIDE = Layer("side", "float32", scale=SCALE, stored=True)
 
-def map_image(*given, usual=pipeline.map_image):
+def map_image(*given, usual=follower.map_image):
     tissue_map = usual(*given)
     tissue_map.layers[SIDE] = np.tile(np.float32([-1, 0, 1, np.nan, 0]), (100, 34))
     return tissue_map
 
-pipeline.map_image = map_image
+follower.map_image = map_image
 main()
 """
 
@@ -229,8 +229,9 @@ def test_a_question_left_open_cannot_end_the_next_patients_case(serve_simulator,
     press(page, "Use that white")
     expect(shown_map(page)).to_be_visible()
     open_tab(page, "Review")
+    expect(page.locator("#case-list")).to_contain_text("open")
     server.ok("DELETE", "/v1/case")
-    expect(page.locator("#case-name")).to_have_text("None")
+    expect(page.locator("#case-list")).not_to_contain_text("open")
     assert page.locator("#archive").is_visible(), "news from the server never changes the user's tab"
 
 

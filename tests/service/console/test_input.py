@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 from playwright.sync_api import expect
 
-from screens import colour_at, on_screen, open_tab, press, shown_map
-from support import deep_inside, eventually
+from screens import open_tab, press, shown_map
+from support import deep_inside, eventually, frames_of, on_screen
 
 pytestmark = pytest.mark.parametrize("open_console", ["theatre"], indirect=True)
 WATCH, CONTROL = "watch-0123456789abc", "control-0123456789abc"
@@ -85,8 +85,10 @@ def test_taps_and_stray_keys(serve_simulator, open_console):
         press(page, "Zoom in")
     for _ in range(6):
         page.keyboard.press("Shift+ArrowLeft")
-    pane, cursor = (page.locator(part).first.bounding_box() for part in (".pane", ".mark.cursor"))
-    assert pane["x"] < cursor["x"] < pane["x"] + pane["width"]
+    assert page.evaluate("""() => {
+      const [pane, cursor] = [".pane", ".mark.cursor"].map((part) => document.querySelector(part).getBoundingClientRect());
+      return pane.left < cursor.left && cursor.right < pane.right;
+    }""")
     for key in ("End", "End", "End", "Enter"):
         page.keyboard.press(key)
     expect(page.locator("#toast")).to_contain_text("out of view")
@@ -100,17 +102,28 @@ def test_taps_and_stray_keys(serve_simulator, open_console):
     expect(page.locator("#toast")).to_have_text("That value cannot be used; check what you entered")
 
 
+def marked(page, row, column):
+    return shown_map(page).evaluate(
+        """(canvas, place) => {
+          const scale = canvas.width / document.querySelector(".picture").width;
+          const [y, x] = place.map((at) => Math.floor((at - 3) * scale));
+          return canvas.getContext("2d").getImageData(x, y, 6 * scale, 6 * scale).data.some(Boolean);
+        }""",
+        [row, column],
+    )
+
+
 def test_overlay_and_outline_mark_undecided_tissue(serve, small_svm, camera_options, open_console, tmp_path):
     (tmp_path / "few.onnx").write_bytes(small_svm.content)
     server = serve("--model", tmp_path / "few.onnx", *camera_options, "--source", "simulator").ready()
-    labels = server.labels()[0]
-    labels[:30] = labels[-30:] = labels[:, :40] = labels[:, -40:] = 0  # Not the drape.
-    row, column = deep_inside(labels, 255)
+    with server.websocket() as stream:
+        packet = next(frames_of(stream))
+    row, column = deep_inside(packet["labels"] * (packet["first"] == 1), 255)
     page = open_console(server)
     open_tab(page, "View")
     for mode in ("Overlay", "Outline"):
         press(page, re.compile(f"^{mode}$"))
-        eventually(lambda: any(colour_at(page, row, column + step)[3] for step in range(-4, 5)))
+        eventually(lambda: marked(page, row, column))
 
 
 def test_tokens_over_a_slow_network(serve_simulator, open_console):
