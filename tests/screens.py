@@ -39,7 +39,7 @@ def layout_faults(page):
     return page.evaluate("""() => [...document.querySelectorAll("body *")].flatMap((element) => {
       const worded = [...element.childNodes].some((node) => node.nodeType === 3 && node.data.trim());
       if (!(worded || element.matches("input")) || element.matches("option") || !element.checkVisibility()) return [];
-      if (element.closest("#stage, #legend, #prompt") && !document.getElementById("archive").hidden) return [];
+      if (element.closest("#stage, #under-stage, #prompt") && !document.getElementById("archive").hidden) return [];
       const box = element.getBoundingClientRect();
       if (!box.width) return [];
       if (element.closest("#archive, .scroll")) element.scrollIntoView({ block: "nearest" });

@@ -74,7 +74,7 @@ export function paintLayer(canvas, packet, name) {
 }
 
 /**
- * The map with smooth borders, at `scale` times the cube's size. On its own, undecided is grey with a faint
+ * The map with smooth borders, at `wantedScale` times the cube's size. On its own, undecided is grey with a faint
  * hatch of its two likeliest tissues. Over the picture, undecided tissue has a grey hatch, and what is no tissue
  * stays clear.
  * @param {HTMLCanvasElement} canvas
@@ -82,10 +82,11 @@ export function paintLayer(canvas, packet, name) {
  * @param {Uint8Array} labels
  * @param {PaletteName} palette
  * @param {string} mode
- * @param {number} scale
+ * @param {number} wantedScale
  */
-export function paintMap(canvas, packet, labels, palette, mode, scale) {
+export function paintMap(canvas, packet, labels, palette, mode, wantedScale) {
   const { rows, columns, legend } = packet;
+  const scale = packet.hurried && mode !== "outline" ? 1 : wantedScale;
   const [colours, faint] = [new Uint32Array(256), new Uint32Array(256)];
   const grey = legend[legend.length - 1].colours[palette];
   for (const { label, colours: own } of legend) {

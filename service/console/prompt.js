@@ -27,7 +27,7 @@ function nextStep() {
       button: "Go to calibration",
       action: () => update({ tab: "calibrate" }),
     };
-  if (store.tab !== "teach" && store.live?.labels && !store.state?.model.taught && !store.state?.model.shows_healthy)
+  if (store.tab !== "teach" && store.state?.live && !store.state?.model.taught && !store.state?.model.shows_healthy)
     return {
       text: "Grey tissue is undecided until the model has been taught.",
       button: "Teach this patient",

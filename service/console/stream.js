@@ -8,6 +8,8 @@ import { ifNewer, store, update } from "./store.js";
 const RETRY_MS = 500;
 const SILENT_MS = 700;
 const GIVE_UP_MS = 3000;
+const LATE_MS = 150;
+const HURRY_MS = 5000;
 
 /** Elapsed time by whichever clock ran on: the steady one stops while the computer sleeps. */
 function stopwatch() {
@@ -22,6 +24,9 @@ let sinceHeard = stopwatch();
 let frameAge = () => Number.POSITIVE_INFINITY;
 let staleTimer = 0;
 let askWhenVisible = false;
+// On a slow network or computer, a fresh map matters more than a sharp picture and smooth borders.
+let hurryUntil = 0;
+let lateFrames = 0;
 
 /** The live frame's age in milliseconds, at most. */
 export const age = () => frameAge();
@@ -53,7 +58,9 @@ function askForNext() {
   askWhenVisible = document.hidden;
   if (document.hidden || socket?.readyState !== WebSocket.OPEN) return;
   sinceAsked = sinceHeard = stopwatch();
-  socket.send(JSON.stringify({ band: store.band, width: store.still ? null : wantedWidth() }));
+  socket.send(
+    JSON.stringify({ band: store.band, width: store.still || performance.now() < hurryUntil ? null : wantedWidth() }),
+  );
 }
 
 /** @param {Packet} packet */
@@ -68,6 +75,9 @@ function receive(packet) {
     const onArrival = packet.age_ms + Math.max(sinceAsked() - packet.waited_ms, 0);
     const sinceArrival = stopwatch();
     frameAge = () => onArrival + sinceArrival();
+    lateFrames = onArrival > LATE_MS ? lateFrames + 1 : 0;
+    if (lateFrames > 1) hurryUntil = performance.now() + HURRY_MS;
+    packet.hurried = performance.now() < hurryUntil;
     const fresh = onArrival < state.stale_ms && !document.hidden;
     update({
       ...news,

@@ -32,6 +32,7 @@ interface OfferedReference {
 
 interface State {
   moment_ms: number;
+  live: boolean;
   damaged: string[];
   stale_ms: number;
   source: { origin: string; name: string; rate_hz: number } | null;
@@ -113,6 +114,8 @@ interface Packet {
   /** Every layer by name. Those that make up the tissue map also stand below. */
   values: Record<string, Uint8Array | Float32Array>;
   simulated?: boolean;
+  /** Frames come late, so it is painted the quick way. */
+  hurried?: boolean;
   sharp_bytes?: number;
   /** The picture with the sensor's detail. */
   sharp?: ImageBitmap;

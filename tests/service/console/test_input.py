@@ -86,7 +86,8 @@ def test_taps_and_stray_keys(serve_simulator, open_console):
     for _ in range(6):
         page.keyboard.press("Shift+ArrowLeft")
     assert page.evaluate("""() => {
-      const [pane, cursor] = [".pane", ".mark.cursor"].map((part) => document.querySelector(part).getBoundingClientRect());
+      const box = (part) => document.querySelector(part).getBoundingClientRect();
+      const [pane, cursor] = [box(".pane"), box(".mark.cursor")];
       return pane.left < cursor.left && cursor.right < pane.right;
     }""")
     for key in ("End", "End", "End", "Enter"):
