@@ -14,8 +14,9 @@ import onnxruntime
 from pydantic import BaseModel
 
 from ..camera.recording.writer import LOW_MINUTES, free_bytes
+from ..camera.sources import ximea_device
 from ..camera.sources.base import SourceFault
-from ..camera.sources.genicam import cameras_of
+from ..camera.sources.camera import cameras_of
 from ..camera.sources.genicam_device import installed_producers
 from ..core.choices import Device
 from ..core.kernels.parallel import thread_count
@@ -26,7 +27,7 @@ from ..models.onnx_file import serialise
 
 USB_LIMIT = Path("/sys/module/usbcore/parameters/usbfs_memory_mb")
 _MIN_USB_MB = 256
-_RECORDING_MB_S = 35  # 14 frames/s of 10 noisy bits.
+_RECORDING_MB_S = 22  # 14 frames/s at 5.6 bits a value.
 _TRIAL_BLOCKS, _BLOCK_BYTES = 16, 4 * 2**20
 
 
@@ -37,39 +38,37 @@ class Finding(NamedTuple):
 
 
 def check_cameras(cti: Path | None) -> Iterator[Finding]:
-    producers = [cti] if cti else installed_producers()
-    if not producers:
-        yield Finding(
-            "producers",
-            "none found",
-            "install XIMEA's software package, set GENICAM_GENTL64_PATH, or pass --cti",
-        )
-    if importlib.util.find_spec("harvesters") is None:
-        yield Finding(
-            "cameras", "harvesters is not installed", "in the cortimap folder, run: pip install '.[camera]'"
-        )
+    """What XIMEA's library and each GenTL producer find. One of the two ways is enough."""
+    producers, has_xiapi = [cti] if cti else installed_producers(), not cti and ximea_device.is_installed()
+    if has_xiapi:
+        yield from _check_driver(None, "xiAPI", "ximea.xiapi", ximea_device.INSTALL_HINT)
+    elif not producers:
+        fix = f"{ximea_device.INSTALL_HINT}; or set GENICAM_GENTL64_PATH, or pass --cti"
+        yield Finding("producers", "none found, and no ximea.xiapi", fix)
+    if importlib.util.find_spec("harvesters"):
+        for producer in producers:
+            fix = "check the path, and that it is built for 64 bits"
+            yield from _check_driver(producer, "producer", str(producer), fix)
+    elif not has_xiapi:
+        fix = "in the cortimap folder, run: pip install '.[camera]'"
+        yield Finding("cameras", "harvesters is not installed", fix)
+
+
+def _check_driver(producer: Path | None, subject: str, name: str, fix: str) -> Iterator[Finding]:
+    try:
+        cameras = cameras_of(producer)
+    except SourceFault as fault:
+        yield Finding(subject, f"{name} does not load: {fault}", fix)
         return
-    for producer in producers:
-        try:
-            cameras = cameras_of(producer)
-        except SourceFault as fault:
-            yield Finding(
-                "producer",
-                f"{producer} does not load: {fault}",
-                "check the path, and that it is built for 64 bits",
-            )
-            continue
-        yield Finding("producer", str(producer))
-        yield from (Finding("camera", camera) for camera in cameras)
-        if not cameras:
-            yield Finding(
-                "cameras",
-                "none",
-                "use a USB 3 port, close other camera programs, and install deploy/99-ximea.rules",
-            )
+    yield Finding(subject, name)
+    yield from (Finding("camera", camera) for camera in cameras)
+    if not cameras:
+        fix = "use a USB 3 port, close other camera programs, and install deploy/99-ximea.rules"
+        yield Finding("cameras", "none", fix)
 
 
 def check_usb(limit_file: Path = USB_LIMIT) -> Finding:
+    """Whether Linux allows enough USB buffers for the camera not to drop frames."""
     if not limit_file.exists():
         return Finding("USB buffer limit", "does not apply here")
     limit = int(limit_file.read_text())
@@ -82,6 +81,7 @@ def check_usb(limit_file: Path = USB_LIMIT) -> Finding:
 
 
 def check_compute() -> Iterator[Finding]:
+    """The threads, the device that `auto` would choose, and where networks would run."""
     yield Finding("kernels", f"Numba {numba.__version__} on {thread_count()} threads")
     compute = Compute(Device.AUTO)
     missing_extra = compute.reason.partition("; ")[2] if "pip install" in compute.reason else None
@@ -104,6 +104,7 @@ class _NoCard(BaseModel):
 
 
 def check_disk(folder: Path) -> Iterator[Finding]:
+    """The speed and the room for recordings, from a trial write of 64 MiB."""
     existing = next(path for path in (folder.absolute(), *folder.absolute().parents) if path.exists())
     block = np.random.default_rng(0).bytes(_BLOCK_BYTES)
     try:

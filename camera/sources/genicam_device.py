@@ -1,4 +1,4 @@
-"""A GenICam camera through harvesters. This can hang or crash, so it runs in a child process only."""
+"""A GenICam camera through harvesters."""
 
 import contextlib
 import os
@@ -7,40 +7,24 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from pydantic import BaseModel
 
 from ...core.choices import PixelFormat
-from ...core.errors import InputError, size_text
-from ..settings import CameraSettings
+from ...core.errors import InputError
+from .device import CameraRequest, Device, FeatureNames, choose_camera
 
 _XIMEA_FOLDERS = ("/opt/XIMEA/lib", r"C:\XIMEA\GenTL Producer", r"C:\XIMEA\GenTL Producer\x64")
-_XIMEA_PRODUCERS = ("ximea.gentl2.cti", "ximea.gentl.cti")
-# XIMEA's own name for 10 bits is not documented, so each choice lists the standard's names.
+_XIMEA_PRODUCERS = ("ximea.gentl2.cti", "ximea.gentl.cti", "ximea.gentl.64.cti", "ximea.gentlx64.cti")
+# XIMEA has only the RAW formats, Mono8 and Mono16. The others are the standard's.
+_WIDE, _PACKED, _NARROW = ("RAW16", "Mono16"), ("Mono10p", "Mono10Packed"), ("RAW8", "Mono8")
+_BIT_DEPTHS = {"Mono10": 10, "Mono12": 12} | dict.fromkeys(_PACKED, 10) | dict.fromkeys(_WIDE + _NARROW)
 _FORMATS = {
-    PixelFormat.BITS_10: ("Mono10",),
-    PixelFormat.PACKED_10: ("Mono10p", "Mono10Packed"),
-    PixelFormat.BITS_16: ("Mono16",),
-    PixelFormat.BITS_8: ("Mono8",),
+    None: ("Mono10", *_WIDE, *_PACKED, "Mono12"),
+    PixelFormat.BITS_10: ("Mono10", *_WIDE),
+    PixelFormat.PACKED_10: _PACKED,
+    PixelFormat.BITS_16: _WIDE,
+    PixelFormat.BITS_8: _NARROW,
 }
-_INTACT_MOSAIC = {
-    **dict.fromkeys(
-        ("BinningHorizontal", "BinningVertical", "DecimationHorizontal", "DecimationVertical"), 1
-    ),
-    **dict.fromkeys(("ReverseX", "ReverseY"), False),
-    **dict.fromkeys(("OffsetX", "OffsetY"), 0),
-}
-
-
-class CameraRequest(BaseModel):
-    producer: Path
-    serial_number: str | None = None
-    frame_shape: tuple[int, int] | None = None
-    bit_depth: int = 10
-    pixel_format: PixelFormat | None = None
-    exposure_us: float | None = None
-    gain_db: float | None = None
-    fps: float | None = None
-    features: dict[str, str] = {}
+_BUFFERS = 3  # As many as harvesters gives the producer.
 
 
 def installed_producers() -> list[Path]:
@@ -51,6 +35,7 @@ def installed_producers() -> list[Path]:
 
 
 def find_producer(given: Path | None) -> Path:
+    """The given `.cti`, or else XIMEA's newest."""
     if given is not None:
         if not given.is_file():
             raise InputError(f"{given}: no such file; expected a GenTL producer")
@@ -64,7 +49,7 @@ def find_producer(given: Path | None) -> Path:
 
 
 @contextlib.contextmanager
-def _harvester(producer: Path) -> Iterator[Any]:
+def _harvester(producer: Path | None) -> Iterator[Any]:
     from harvesters.core import Harvester
 
     harvester = Harvester()
@@ -77,8 +62,8 @@ def _harvester(producer: Path) -> Iterator[Any]:
             harvester.reset()
 
 
-def list_cameras(producer: Path) -> list[str]:
-    with _harvester(producer) as harvester:
+def list_cameras(request: CameraRequest) -> list[str]:
+    with _harvester(request.producer) as harvester:
         return [
             f"{info.vendor} {info.model}, serial number {info.serial_number}"
             for info in harvester.device_info_list
@@ -86,129 +71,98 @@ def list_cameras(producer: Path) -> list[str]:
 
 
 @contextlib.contextmanager
-def open_device(request: CameraRequest) -> Iterator["GenicamCamera"]:
+def open_device(request: CameraRequest) -> Iterator[Device]:
     with _harvester(request.producer) as harvester:
-        serials = [str(info.serial_number) for info in harvester.device_info_list]
-        chosen = [index for index, serial in enumerate(serials) if request.serial_number in (None, serial)]
-        if not serials:
-            raise InputError("no camera is connected")
-        if len(chosen) != 1:
-            problem = (
-                "several cameras are connected"
-                if chosen
-                else f"camera {request.serial_number} is not connected"
-            )
-            raise InputError(f"{problem}; choose with --serial among {', '.join(serials)}")
-        yield GenicamCamera(harvester.create(chosen[0]), request, serials[chosen[0]])
+        serial_numbers = [str(info.serial_number) for info in harvester.device_info_list]
+        index = choose_camera(serial_numbers, request.serial_number)
+        yield GenicamDevice(harvester.create(index), request, serial_numbers[index])
 
 
-class GenicamCamera:
+class GenicamDevice(Device):
+    names = FeatureNames(
+        exposure_us="ExposureTime",
+        gain_db="Gain",
+        size=("Height", "Width"),
+        pixel_format="PixelFormat",
+        bit_depth="image_data_bit_depth",
+        sensor_serial_number="device_sens_sn",
+        steady=dict.fromkeys(("ExposureAuto", "GainAuto", "TriggerMode"), "Off"),
+        intact_mosaic={
+            **{step + axis: 1 for step in ("Binning", "Decimation") for axis in ("Horizontal", "Vertical")},
+            **dict.fromkeys(("ReverseX", "ReverseY"), False),
+            **dict.fromkeys(("OffsetX", "OffsetY"), 0),
+        },
+    )
+
     def __init__(self, acquirer: Any, request: CameraRequest, serial_number: str) -> None:
-        self._acquirer, self._request, self._serial_number = acquirer, request, serial_number
-        self._nodes = acquirer.remote_device.node_map
+        self._acquirer, self._nodes, self._old_frames = acquirer, acquirer.remote_device.node_map, 0
         with contextlib.suppress(Exception):  # Optional in the standard; `restart` covers its absence.
             acquirer.data_streams[0].node_map.StreamBufferHandlingMode.value = "NewestOnly"
-        # References hold for one exposure and gain only.
-        for name, value in (("ExposureAuto", "Off"), ("GainAuto", "Off"), ("TriggerMode", "Off")):
-            if self._get(name) not in (None, value):
-                self._set(name, value)
-        for name, text in request.features.items():
-            kind = type(self._get(name))
-            self._set(
-                name,
-                text.lower() in ("true", "1", "on")
-                if kind is bool
-                else kind(text)
-                if kind in (int, float)
-                else text,
-            )
-        self._check_mosaic()
-        offered = self._nodes.PixelFormat.symbolics
-        wanted = (
-            _FORMATS[request.pixel_format]
-            if request.pixel_format
-            else [n for names in _FORMATS.values() for n in names]
-        )
+        super().__init__(request, serial_number)
+
+    def _node(self, name: str) -> Any:
+        """XIMEA's own features have the names of its xiAPI, which a producer may spell in the standard's way."""
+        try:
+            return getattr(self._nodes, name)
+        except Exception:
+            return getattr(self._nodes, name.title().replace("_", ""))
+
+    def _read(self, name: str) -> Any:
+        return self._node(name).value
+
+    def _write(self, name: str, value: Any) -> None:
+        self._node(name).value = float(value) if isinstance(self._read(name), float) else value
+
+    def _choose_pixel_format(self) -> None:
+        offered, wanted = self._nodes.PixelFormat.symbolics, _FORMATS[self._request.pixel_format]
+        grey = {name for name in offered if name.startswith(("Mono", "RAW"))}
+        if self._request.pixel_format is None and grey <= set(_NARROW):
+            wanted = _NARROW
         if not (usable := [name for name in wanted if name in offered]):
             raise InputError(
-                f"the camera offers the pixel formats {', '.join(offered)}; expected {' or '.join(wanted)}"
+                f"the camera offers the pixel formats {', '.join(offered)}; expected {' or '.join(wanted)} "
+                "(see --pixel-format)"
             )
         self._set("PixelFormat", usable[0])
-        for name, size in zip(("Height", "Width"), request.frame_shape or (), strict=False):
-            if self._get(name) != size:
-                self._set(name, size)
-        self._set_exposure(request.exposure_us, request.gain_db)
-        if request.fps and self._get("AcquisitionFrameRate") is not None:
-            if self._get("AcquisitionFrameRateEnable") is not None:
-                self._set("AcquisitionFrameRateEnable", True)
-            self._set("AcquisitionFrameRate", request.fps)
-        acquirer.start()
 
-    def restart(self, exposure_us: float | None = None, gain_db: float | None = None) -> None:
-        """Stopping empties the driver's buffers, so no older frame is delivered afterwards."""
-        self._acquirer.stop()
+    def _ask_for_bit_depth(self) -> None:
+        if self._get("PixelFormat") in _WIDE and self._get(name := self.names.bit_depth) is not None:
+            depth = self._request.bit_depth
+            choices = getattr(self._node(name), "symbolics", [depth])
+            with contextlib.suppress(InputError, StopIteration):  # What it then states is what counts.
+                self._set(name, next(choice for choice in choices if str(depth) in str(choice)))
+
+    def _set_frame_rate(self, fps: float) -> None:
+        if self._get("AcquisitionTimingMode") is not None:
+            modes = self._nodes.AcquisitionTimingMode.symbolics
+            timed = [mode for mode in modes if "framerate" in mode.lower().replace("_", "")]
+            self._set("AcquisitionTimingMode", min(timed, key=len, default="FrameRate"))
+        elif self._get("AcquisitionFrameRateEnable") is not None:
+            self._set("AcquisitionFrameRateEnable", True)
+        if self._get("AcquisitionFrameRate") is not None:
+            self._set("AcquisitionFrameRate", min(fps, getattr(self._nodes.AcquisitionFrameRate, "max", fps)))
+
+    def _start(self) -> None:
+        self._acquirer.start()
+
+    def _stop(self) -> None:
         try:
-            self._set_exposure(exposure_us, gain_db)
-        finally:
-            self._acquirer.start()
+            self._acquirer.stop()
+        except SystemError:  # XIMEA's legacy producer stops, and raises before its buffers are emptied.
+            self._old_frames = _BUFFERS
 
     @contextlib.contextmanager
-    def fetch(self, timeout: float) -> Iterator[np.ndarray | None]:
-        """The next frame, valid only inside the block; None on timeout."""
-        buffer = self._acquirer.try_fetch(timeout=timeout)
-        if buffer is None:
+    def _next_image(self, timeout: float) -> Iterator[tuple[np.ndarray, int | None] | None]:
+        if (buffer := self._acquirer.try_fetch(timeout=timeout)) is None:
             yield None
             return
         try:
-            yield self._pixels(buffer.payload.components[0])
+            # The buffer's own format and size count: a camera may not deliver what it accepted.
+            image = buffer.payload.components[0]
+            if image.data_format not in _BIT_DEPTHS:
+                raise InputError(f"the camera sends {image.data_format}; expected 8 to 16 bits of grey")
+            pixels, old = image.data.reshape(image.height, -1)[:, : image.width], self._old_frames
+            self._old_frames = max(old - 1, 0)
+            yield None if old else (pixels, _BIT_DEPTHS[image.data_format])
         finally:
             buffer.queue()
-
-    def _pixels(self, image: Any) -> np.ndarray:
-        # The buffer's own format and size count: a camera may not deliver what it accepted.
-        if not any(image.data_format in names for names in _FORMATS.values()):
-            raise InputError(f"the camera sends {image.data_format}; expected 8, 10 or 16 bits of grey")
-        shape = image.height, image.width
-        if self._request.frame_shape not in (None, shape):
-            raise InputError(
-                f"the camera sends {size_text(shape)} pixels; expected {size_text(self._request.frame_shape or ())}"
-            )
-        pixels, spare_bits = image.data.reshape(shape[0], -1)[:, : shape[1]], 16 - self._request.bit_depth
-        if image.data_format == "Mono16":
-            # Some modes shift the sensor's bits to the top. Noise always stirs the low bits otherwise.
-            used = int(np.bitwise_or.reduce(pixels, axis=None))
-            if used >> self._request.bit_depth or not used & (2**spare_bits - 1):
-                return pixels >> spare_bits
-        return pixels
-
-    def _check_mosaic(self) -> None:
-        for name, intact in _INTACT_MOSAIC.items():
-            if (value := self._get(name)) not in (None, intact):
-                raise InputError(
-                    f"the camera's {name} is {value}, which breaks the mosaic; expected {intact}"
-                )
-
-    def _set_exposure(self, exposure_us: float | None, gain_db: float | None) -> None:
-        try:
-            for name, value in (("ExposureTime", exposure_us), ("Gain", gain_db)):
-                if value is not None:
-                    self._set(name, value)
-        finally:  # Read back: the camera rounds.
-            exposure, gain = self._get("ExposureTime"), self._get("Gain")
-            self.settings = CameraSettings(
-                exposure_us=exposure, gain_db=gain, serial_number=self._serial_number
-            )
-
-    def _get(self, name: str) -> Any:
-        try:
-            return getattr(self._nodes, name).value
-        except Exception:  # A missing or unreadable feature; genicam's errors have no common root.
-            return None
-
-    def _set(self, name: str, value: object) -> None:
-        if self._get(name) is None:
-            raise InputError(f"the camera has no {name} to set")
-        try:
-            getattr(self._nodes, name).value = value
-        except Exception as error:
-            raise InputError(f"the camera refuses {name} = {value}: {str(error).splitlines()[0]}") from error

@@ -23,12 +23,18 @@ class CameraRig:
 
     @classmethod
     def from_settings(cls, settings: Settings) -> Self:
-        if settings.sensor is None:
+        """A XIMEA camera brings its own sensor file."""
+        file = settings.sensor
+        if file is None and settings.source == "ximea":
+            from ...camera.sources.camera import sensor_file_of
+
+            file = sensor_file_of(settings.serial)
+        if file is None:
             if settings.white or settings.dark:
                 raise InputError("--sensor is missing; references belong to a sensor")
             return cls(None)
         sensor = read_sensor(
-            settings.sensor,
+            file,
             matrix=settings.matrix,
             origin=parse_origin(settings.origin),
             bit_depth=settings.bit_depth,

@@ -1,27 +1,36 @@
-"""What the simulated producers lack: 10 bits, exposure, and faults. The "producer" is a JSON file that steers it."""
+"""What the simulated producers lack: XIMEA's formats, exposure, frame rate, and faults."""
 
-import json
-import time
-from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
+from stand_in_sensor import expose, read_state, rounded_exposure, serial_numbers
 
 from harvesters.util.pfnc import Dictionary
 
-FORMATS = ("Mono8", "Mono10", "Mono10p", "Mono16")
+CHOICES = {
+    "PixelFormat": ["Mono8", "Mono16", "RAW8", "RAW16"],
+    "ImageDataBitDepth": ["Bpp8", "Bpp10", "Bpp12", "Bpp14"],
+    "AcquisitionTimingMode": ["FreeRun", "FrameRateLimit", "FrameRate"],
+}
 DEFAULTS = {
+    "Width": 2048,
+    "Height": 1088,
+    "PixelFormat": "Mono8",
+    "ImageDataBitDepth": "Bpp12",
+    "AcquisitionTimingMode": "FreeRun",
+    "AcquisitionFrameRate": 170.0,
     "ExposureTime": 70_000.0,
     "Gain": 0.0,
     "ExposureAuto": "Continuous",
     "BinningHorizontal": 1,
     "ReverseX": False,
+    "DeviceSensSn": "1.2.3.4",
 }
 
 
 class Node:
-    def __init__(self, name, value):
-        self.name, self._value, self.symbolics = name, value, FORMATS
+    def __init__(self, name, value, symbolics):
+        self.name, self._value, self.symbolics = name, value, symbolics
 
     @property
     def value(self):
@@ -29,24 +38,19 @@ class Node:
 
     @value.setter
     def value(self, value):
-        if self.name == "ExposureTime":
-            if not 100 <= value <= 1e6:
-                raise ValueError("out of range")
-            value = round(value / 7) * 7.0
-        self._value = value
+        if self.symbolics and value not in self.symbolics:
+            raise ValueError("no such entry")
+        self._value = rounded_exposure(value) if self.name == "ExposureTime" else value
 
 
 class Harvester:
     def add_file(self, path, **_):
-        self._path = Path(path)
-
-    def state(self):
-        return json.loads(self._path.read_text())
+        self.state = lambda: read_state(path)
 
     def update(self):
-        serials = [] if self.state().get("fault") == "unplugged" else self.state().get("serials", ["X1"])
         self.device_info_list = [
-            SimpleNamespace(vendor="XIMEA", model="stand-in", serial_number=s) for s in serials
+            SimpleNamespace(vendor="XIMEA", model="stand-in", serial_number=serial)
+            for serial in serial_numbers(self.state())
         ]
 
     def create(self, _place):
@@ -58,39 +62,36 @@ class Harvester:
 
 class Acquirer:
     def __init__(self, state):
-        values = DEFAULTS | {"Width": 2048, "Height": 1088, "PixelFormat": "Mono8"} | state().get("nodes", {})
-        self._nodes = SimpleNamespace(**{name: Node(name, value) for name, value in values.items()})
+        values, choices = DEFAULTS | state().get("nodes", {}), CHOICES | state().get("choices", {})
+        self._nodes = SimpleNamespace(
+            **{name: Node(name, value, choices.get(name)) for name, value in values.items()}
+        )
         self.remote_device, self.data_streams = SimpleNamespace(node_map=self._nodes), []
-        self._state, self._random = state, np.random.default_rng(0)
+        self._state, self._waiting = state, []
 
     def start(self):
         pass
 
-    stop = start
+    def stop(self):
+        if self._state().get("legacy"):
+            self._waiting = [self._nodes.ExposureTime.value] * 3  # Frames that stay in the buffers.
+            raise SystemError("as the legacy producer is reported to")
 
     def try_fetch(self, timeout):
-        state, nodes = self._state(), self._nodes
-        fault = state.get("fault")
-        time.sleep({"hung": 3600, "stalled": timeout}.get(fault, 0.03))
-        if fault == "unplugged":
-            raise OSError("device lost")
-        if fault == "stalled":
+        nodes = self._nodes
+        exposure = self._waiting.pop() if self._waiting else nodes.ExposureTime.value
+        fps = nodes.AcquisitionTimingMode.value == "FrameRate" and nodes.AcquisitionFrameRate.value
+        pixels = expose(self._state(), (nodes.Height.value, nodes.Width.value), exposure, timeout, fps)
+        if pixels is None:
             return None
-        shape = (nodes.Height.value - 5 * (fault == "wrong size"), nodes.Width.value)
-        light = (
-            np.load(state["view"])[: shape[0]] - 14.0
-            if state.get("view")
-            else np.full(shape, state.get("level", 500))
-        )
-        noise = np.arange(shape[1]) % 2 if fault == "frozen" else self._random.integers(2, size=shape)
-        pixels = (
-            np.clip(14 + light * nodes.ExposureTime.value / 70_000 + noise, 0, 1023).astype(np.uint16).ravel()
-        )
-        name = nodes.PixelFormat.value
+        name, data = nodes.PixelFormat.value, pixels.ravel()
         if name == "Mono10p":
-            bits = np.unpackbits(pixels.view(np.uint8), bitorder="little").reshape(-1, 16)[:, :10]
-            pixels = Dictionary.get_proxy(name).expand(np.packbits(bits, bitorder="little"))
-        data = (pixels >> 2).astype(np.uint8) if name == "Mono8" else pixels << state.get("shift", 0)
-        image = SimpleNamespace(data_format=name, height=shape[0], width=shape[1], data=data)
+            bits = np.unpackbits(data.view(np.uint8), bitorder="little").reshape(-1, 16)[:, :10]
+            data = Dictionary.get_proxy(name).expand(np.packbits(bits, bitorder="little"))
+        elif name.endswith("8"):
+            data = (data >> 2).astype(np.uint8)
+        elif name.endswith("16"):
+            data = data << int(nodes.ImageDataBitDepth.value[3:]) - 10
+        image = SimpleNamespace(data_format=name, height=len(pixels), width=pixels.shape[1], data=data)
         # A queued buffer is overwritten.
         return SimpleNamespace(payload=SimpleNamespace(components=[image]), queue=lambda: data.fill(0))

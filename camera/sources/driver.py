@@ -4,19 +4,20 @@ It fetches all the time, so that the driver's buffers never hold old frames. A f
 only when the parent has asked for one, so the two never touch it at once.
 """
 
-import json
 import os
 import signal
 import time
 from multiprocessing.connection import Connection
 from multiprocessing.shared_memory import SharedMemory
+from typing import Literal
 
 import numpy as np
 from pydantic import BaseModel
 
 from ...core.errors import InputError
 from ..settings import UNKNOWN_SETTINGS, CameraSettings
-from .genicam_device import CameraRequest, GenicamCamera, list_cameras, open_device
+from . import genicam_device, ximea_device
+from .device import CameraRequest, Device
 
 _FETCH_S = 0.05
 _WAIT_FOR_PARENT_S = 0.003
@@ -33,7 +34,8 @@ class Order(BaseModel):
 class Reply(BaseModel):
     fault: str | None = None  # The process ends after a fault.
     refusal: str | None = None  # Of the order's settings.
-    number: int = 0
+    number: int = 0  # Of the frames that this process has fetched.
+    resumed: bool = False  # The camera was stopped since the last reply, so frames may have gone uncounted.
     arrived: float = 0  # The monotonic clock is the same in every process.
     shape: tuple[int, ...] = ()
     dtype: str = "uint8"
@@ -45,22 +47,25 @@ def _detach() -> None:
     os.dup2(2, 1)  # Producers print.
 
 
-def drive(request: str, pipe: Connection, memory_name: str) -> None:
+def _explain(error: Exception) -> str:
+    return str(error) if isinstance(error, InputError) else f"the camera driver failed: {error!r:.200}"
+
+
+def drive(request_json: str, pipe: Connection, memory_name: str) -> None:
     """Runs until the parent closes the pipe."""
     _detach()
-    memory = SharedMemory(memory_name)
+    memory, request = SharedMemory(memory_name), CameraRequest.model_validate_json(request_json)
     try:
-        with open_device(CameraRequest.model_validate_json(request)) as device:
+        with (genicam_device if request.producer else ximea_device).open_device(request) as device:
             _stream(device, pipe, memory)
     except (EOFError, ConnectionError):
         pass
     except Exception as error:
-        reason = str(error) if isinstance(error, InputError) else f"the camera driver failed: {error!r:.200}"
-        pipe.send_bytes(Reply(fault=reason).model_dump_json().encode())
+        pipe.send_bytes(Reply(fault=_explain(error)).model_dump_json().encode())
 
 
-def _stream(device: GenicamCamera, pipe: Connection, memory: SharedMemory) -> None:
-    number, asked, refusal, turn = 0, False, None, time.monotonic()
+def _stream(device: Device, pipe: Connection, memory: SharedMemory) -> None:
+    number, asked, refusal, resumed, turn = 0, False, None, True, time.monotonic()
     while True:
         order = None
         with device.fetch(_FETCH_S) as pixels:
@@ -74,26 +79,35 @@ def _stream(device: GenicamCamera, pipe: Connection, memory: SharedMemory) -> No
                 reply = Reply(
                     refusal=refusal,
                     number=number,
+                    resumed=resumed,
                     arrived=arrived,
                     shape=pixels.shape,
                     dtype=pixels.dtype.name,
                     settings=device.settings,
                 )
                 pipe.send_bytes(reply.model_dump_json().encode())
-                asked, refusal = False, None
+                asked, refusal, resumed = False, None, False
         if paused or changing:
             try:
                 device.restart(**(order or Order()).model_dump())
             except InputError as error:
                 refusal = str(error)
-            turn = time.monotonic()
+            resumed, turn = True, time.monotonic()
 
 
-def probe(request: str, pipe: Connection) -> None:
-    """Send the names of a producer's cameras, or why it does not load."""
+def answer(request_json: str, pipe: Connection, question: Literal["cameras", "calibration"]) -> None:
+    """Send a Reply and, unless that has a fault, the cameras' names line by line, or the calibration file."""
     _detach()
+    request = CameraRequest.model_validate_json(request_json)
     try:
-        answer = list_cameras(CameraRequest.model_validate_json(request).producer)
+        if question == "cameras":
+            content = "\n".join(
+                (genicam_device if request.producer else ximea_device).list_cameras(request)
+            ).encode()
+        else:
+            content = ximea_device.read_calibration(request)
     except Exception as error:
-        answer = f"{error!r:.200}"
-    pipe.send_bytes(json.dumps(answer).encode())
+        pipe.send_bytes(Reply(fault=_explain(error)).model_dump_json().encode())
+    else:
+        pipe.send_bytes(Reply().model_dump_json().encode())
+        pipe.send_bytes(content)
