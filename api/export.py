@@ -1,6 +1,8 @@
 """A recording as frame files, cube files or a video."""
 
+import contextlib
 from collections.abc import Iterator
+from functools import cache
 from pathlib import Path
 
 import cv2
@@ -10,7 +12,8 @@ from ..camera.formats.arrays import tiff_bytes
 from ..camera.formats.cubes import write_cube
 from ..camera.frame import Origin
 from ..camera.picture import sharp_picture
-from ..camera.recording.reader import Recording
+from ..camera.recording.format import FrameHeader
+from ..camera.recording.reader import DamageError, Recording
 from ..core.errors import InputError
 from ..core.files import replacing, write_whole
 from ..core.tissue import BRAIN_CLASSES
@@ -22,61 +25,66 @@ _VIDEO_PICTURE_WIDTH = 1280
 _MAX_VIDEO_FPS = 30.0
 
 
-def export_frames(recording: Recording, indices: range, folder: Path) -> Iterator[None]:
-    """Write each raw frame as a TIFF, and the references beside them. Yields after each frame."""
+def _intact_frame(recording: Recording, index: int) -> tuple[FrameHeader, np.ndarray] | None:
+    with contextlib.suppress(DamageError):
+        return recording.frame(index)
+    return None
+
+
+def export_frames(recording: Recording, indices: range, folder: Path) -> Iterator[bool]:
+    """Write each raw frame as a TIFF, and the references beside them. Yields whether the frame was intact."""
     for name in recording.attachment_names:
         if name.startswith("references/"):
-            write_whole(folder / "references" / Path(name).name, recording.attachment(name), durable=False)
+            with contextlib.suppress(DamageError):
+                write_whole(
+                    folder / "references" / Path(name).name, recording.attachment(name), durable=False
+                )
     for index in indices:
-        header, pixels = recording.frame(index)
-        write_whole(
-            folder / f"frame-{header.number:06d}.tif",
-            tiff_bytes(pixels, header.model_dump_json()),
-            durable=False,
-        )
-        yield
+        if frame := _intact_frame(recording, index):
+            header, pixels = frame
+            description = header.model_dump_json(exclude={"codec", "key"})
+            write_whole(
+                folder / f"frame-{header.number:06d}.tif", tiff_bytes(pixels, description), durable=False
+            )
+        yield frame is not None
 
 
 def export_cubes(recording: Recording, indices: range, folder: Path, suffix: str) -> Iterator[bool]:
-    """Write each frame's aligned cube. Yields whether the frame had references that fit it."""
+    """Write each frame's aligned cube. Yields whether the frame was intact, and had references that fit it."""
     for index in indices:
-        header, pixels = recording.frame(index)
-        calibration = recording.calibration(header.calibration)
-        try:
-            if calibration:
-                calibration.check_settings(header.settings)
-            cube = calibration and calibration.to_cube(pixels)
-        except InputError:
-            cube = None
-        if cube:
-            write_cube(folder / f"cube-{header.number:06d}{suffix}", cube)
+        frame, cube = _intact_frame(recording, index), None
+        with contextlib.suppress(InputError):
+            if frame and (calibration := recording.calibration(frame[0].calibration)):
+                calibration.check_settings(frame[0].settings)
+                cube = calibration.to_cube(frame[1])
+        if frame and cube:
+            write_cube(folder / f"cube-{frame[0].number:06d}{suffix}", cube)
         yield cube is not None
 
 
 def export_video(recording: Recording, indices: range, path: Path) -> Iterator[None]:
     """The sharp picture with the borders that were shown, beside that map, in real time. Yields for each frame.
 
-    It is black where there was no fresh map.
+    It is black where there was no fresh map, or the file is damaged.
     """
     seconds = recording.frame_seconds
     fps = min(1 / float(np.median(np.diff(seconds[indices]))), _MAX_VIDEO_FPS) if len(indices) > 1 else 1.0
-    classes = {
-        name: recorded_model(recording, name).card.classes
-        for name in recording.attachment_names
-        if name.startswith("models/")
-    }
+    classes = cache(lambda name: recorded_model(recording, name).card.classes)
     writer, written, last = None, 0, None
     with replacing(path) as scratch:
         try:
             for index in indices:
                 yield
-                shown = recording.map_of(index)
-                calibration = shown and recording.calibration(shown[0].calibration)
                 due = round((seconds[index] - seconds[indices[0]]) * fps) + 1
-                if not shown or not calibration or shown[0].withheld or due <= written:
+                try:
+                    shown = recording.map_of(index)
+                    calibration = shown and recording.calibration(shown[0].calibration)
+                    if not shown or not calibration or shown[0].withheld or due <= written:
+                        continue
+                    picture = sharp_picture(calibration, recording.frame(index)[1], _VIDEO_PICTURE_WIDTH)
+                    labels, names = shown[1], BRAIN_CLASSES | classes(shown[0].model)
+                except DamageError:
                     continue
-                picture = sharp_picture(calibration, recording.frame(index)[1], _VIDEO_PICTURE_WIDTH)
-                labels, names = shown[1], BRAIN_CLASSES | classes[shown[0].model]
                 pair = [
                     outlined(picture, labels, names),
                     colour_map(smooth_labels(labels, picture.shape), names),

@@ -1,5 +1,6 @@
 """Recomputing a recording's maps, and comparing them with what was shown."""
 
+import contextlib
 from collections import Counter
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -11,7 +12,7 @@ import numpy as np
 
 from ..camera.frame import Origin
 from ..camera.recording.format import METHOD, CalibrationNames, MapHeader
-from ..camera.recording.reader import Recording
+from ..camera.recording.reader import DamageError, Recording
 from ..core.choices import Device
 from ..core.errors import InputError, validated
 from ..core.files import write_json, write_whole
@@ -28,7 +29,37 @@ class Recomputed(NamedTuple):
     header: MapHeader
     recorded: np.ndarray
     recorded_classes: dict[int, str]
-    map: TissueMap | None  # None if a frame that it rests on was lost.
+    map: TissueMap | None  # None if its frame, model or references are lost.
+    after_loss: bool  # Its smoothing over time had to start anew, so only agreement means anything.
+
+
+class _Stored(NamedTuple):
+    header: MapHeader
+    labels: np.ndarray
+    pixels: np.ndarray | None
+    held: np.ndarray | None
+
+
+def _read_map(recording: Recording, index: int) -> _Stored | None:
+    stored = None
+    with contextlib.suppress(DamageError):
+        stored = _Stored(*recording.map(index), None, None)
+        if (frame := recording.index_of(stored.header.frame)) is not None:
+            stored = stored._replace(
+                pixels=recording.frame(frame)[1], held=recording.layers_of(frame).get(HELD.name)
+            )
+    return stored
+
+
+def _stored_maps(recording: Recording) -> Iterator[_Stored]:
+    """Those that are intact, read one ahead."""
+    with ThreadPoolExecutor(1) as reader:
+        coming = None
+        for index in range(recording.map_count + 1):
+            stored = coming and coming.result()
+            coming = reader.submit(_read_map, recording, index) if index < recording.map_count else None
+            if stored:
+                yield stored
 
 
 def recompute(recording: Recording, model: Model | None = None) -> Iterator[Recomputed]:
@@ -44,44 +75,29 @@ def recompute(recording: Recording, model: Model | None = None) -> Iterator[Reco
                 )
         return CalibratedModel(model or original(name), recording.calibration(calibration))
 
-    def read(index: int) -> tuple[MapHeader, np.ndarray, np.ndarray | None, np.ndarray | None]:
-        header, labels = recording.map(index)
-        frame_index = recording.index_of(header.frame)
-        if frame_index is None:
-            return header, labels, None, None
-        return (
-            header,
-            labels,
-            recording.frame(frame_index)[1],
-            recording.layers_of(frame_index).get(HELD.name),
+    last_frame, state, after_loss, gpu_if_any = None, None, False, cache(lambda: Compute(Device.AUTO).device)
+    for header, labels, pixels, held in _stored_maps(recording):
+        used = None
+        with contextlib.suppress(DamageError):
+            used = calibrated_model(header.model, header.calibration)
+        if used is None or pixels is None:
+            yield Recomputed(header, labels, {}, None, after_loss=True)
+            continue
+        if header.previous is None or header.previous != last_frame:
+            state, after_loss = None, header.previous is not None and model is None
+        shifts = None if header.shifts is None else np.array(header.shifts).astype(np.int16)
+        result = map_on(
+            gpu_if_any() if header.device == Device.CUDA else Device.CPU,
+            used,
+            pixels,
+            validated(Display, header.display),
+            state and state.shifted(shifts),
         )
-
-    last_frame, temporal_state, gpu_if_any = None, None, cache(lambda: Compute(Device.AUTO).device)
-    with ThreadPoolExecutor(1) as reader:  # One frame ahead.
-        coming = reader.submit(read, 0) if recording.map_count else None
-        for index in range(recording.map_count):
-            assert coming is not None
-            header, labels, pixels, held = coming.result()
-            coming = reader.submit(read, index + 1) if index + 1 < recording.map_count else None
-            result = None
-            if pixels is not None and header.previous in (None, last_frame):
-                display = validated(Display, header.display)
-                shifts = None if header.shifts is None else np.array(header.shifts).astype(np.int16)
-                used = calibrated_model(header.model, header.calibration)
-                result = map_on(
-                    gpu_if_any() if header.device == Device.CUDA else Device.CPU,
-                    used,
-                    pixels,
-                    display,
-                    temporal_state.shifted(shifts)
-                    if temporal_state and header.previous is not None
-                    else None,
-                )
-                # What tracking held back rests on the whole case, and on the recorded model: it is not made again.
-                if held is not None and model is None and held.shape == result.labels.shape:
-                    result = withheld(result, (held > 0).view(np.uint8), used.model.card.roles)
-                last_frame, temporal_state = header.frame, result.temporal_state
-            yield Recomputed(header, labels, original(header.model).card.classes, result)
+        last_frame, state = header.frame, result.temporal_state
+        # What tracking held back rests on the whole case, and on the recorded model: it is not made again.
+        if held is not None and model is None and held.shape == result.labels.shape:
+            result = withheld(result, (held > 0).view(np.uint8), used.model.card.roles)
+        yield Recomputed(header, labels, original(header.model).card.classes, result, after_loss)
 
 
 class Comparison:
@@ -100,7 +116,7 @@ class Comparison:
         """Count one more map in."""
         self.earlier_method += item.header.method < METHOD
         self.later_method += item.header.method > METHOD
-        if item.map is None:
+        if item.map is None or (item.after_loss and not np.array_equal(item.map.labels, item.recorded)):
             self.unverifiable += 1
             return
         self.frames += 1

@@ -1,3 +1,4 @@
+import contextlib
 from collections import Counter
 from pathlib import Path
 from typing import Annotated, Any
@@ -5,10 +6,12 @@ from typing import Annotated, Any
 from typer import Argument, Exit, Option
 
 from ..core.errors import InputError, reading, size_text
+from ..core.progress import showing_progress, tracked
 from . import options
 from .output import report_error
 
 Facts = dict[str, Any]
+_DAMAGE = "lost_to_damage"
 _LISTS = {
     "clicks": {"row", "column", "tissue"},
     "a class table": {"code", "name"},
@@ -24,14 +27,15 @@ def info(
     """Describe frames, references, cubes, sensors, models, recordings, tables and spectra."""
     from pydantic_core import to_json
 
-    failed = False
+    status = 0
     for path in files:
         try:
             facts = {name: value for name, value in _describe(path, matrix).items() if value is not None}
         except InputError as error:
             report_error(error)
-            failed = True
+            status = 2
             continue
+        status = max(status, int(_DAMAGE in facts))
         if as_json:
             print(to_json({"file": str(path)} | facts).decode())
         else:
@@ -40,8 +44,8 @@ def info(
                 *(f"  {name.replace('_', ' ')}: {_text(value)}" for name, value in facts.items()),
                 sep="\n",
             )
-    if failed:
-        raise Exit(2)
+    if status:
+        raise Exit(status)
 
 
 def _text(value: Any) -> str:
@@ -126,10 +130,14 @@ def _model(path: Path) -> Facts:
 
 
 def _recording(path: Path) -> Facts:
-    from ..camera.recording.reader import Recording
+    from ..camera.recording.reader import DamageError, Recording
 
-    with Recording(path) as recording:
-        first = recording.frame(0)[0] if len(recording) else None
+    with Recording(path) as recording, showing_progress():
+        losses, first = recording.losses(tracked(range(len(recording)), "Checking", len(recording))), None
+        for index in range(len(recording)):
+            with contextlib.suppress(DamageError):
+                first = recording.frame_header(index)
+                break
         return {
             "holds": "a recording" if recording.complete else "a recording that was cut off",
             "frames": len(recording),
@@ -139,6 +147,8 @@ def _recording(path: Path) -> Facts:
             "size": first and size_text(first.shape),
             "attachments": recording.attachment_names,
             "events": dict(Counter(event["type"] for event in recording.events())),
+            "gaps": losses.never_recorded,
+            _DAMAGE: losses.damage or None,
         }
 
 

@@ -2,9 +2,9 @@
 FROM python:3.11-slim-bookworm
 ARG EXTRAS=camera,dicom,spectra
 
-# XIMEA's producer needs libusb. It is mounted at /opt/XIMEA, because its licence is XIMEA's.
+# What XIMEA's libraries need. Those are mounted, as in compose.yaml, because their licence is XIMEA's.
 RUN apt-get update \
-    && apt-get install --yes --no-install-recommends curl libusb-1.0-0 libraw1394-11 libgomp1 \
+    && apt-get install --yes --no-install-recommends curl libusb-1.0-0 libraw1394-11 libtiff6 libgomp1 \
     && rm -rf /var/lib/apt/lists/*
 RUN --mount=type=bind,target=/source,rw \
     pip install --no-cache-dir --constraint /source/constraints.txt "/source[$EXTRAS]"
@@ -14,6 +14,7 @@ USER 10001
 WORKDIR /var/lib/cortimap
 VOLUME /var/lib/cortimap
 ENV NUMBA_CACHE_DIR=/var/lib/cortimap/.cache/numba CORTIMAP_DATA=/var/lib/cortimap
+ENV PYTHONPATH=/opt/XIMEA/python
 # The first start compiles the kernels.
 HEALTHCHECK --start-period=120s --interval=10s \
     CMD curl --fail --silent http://localhost:8000/healthz || curl --fail --silent --insecure https://localhost:8000/healthz

@@ -13,7 +13,10 @@ x-service: &service
   device_cgroup_rules: ["c 189:* rw"]
   volumes:
     - /dev/bus/usb:/dev/bus/usb
+    # XIMEA's producer, its Python module (copy it to /opt/XIMEA/python/ximea), and the library that both load.
     - /opt/XIMEA:/opt/XIMEA:ro
+    - /usr/lib/libm3api.so.2:/usr/lib/libm3api.so.2:ro
+    # The settings and the model.
     - /etc/cortimap:/etc/cortimap:ro
     - data:/var/lib/cortimap
   environment:

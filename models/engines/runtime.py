@@ -35,7 +35,9 @@ def open_session(content: bytes, *, threads: int | None = None, provider: str = 
     options.add_session_config_entry("session.force_spinning_stop", "1")  # Spin within a run, never between.
     if provider == CUDA:
         onnxruntime.preload_dlls()  # Those that pip installed are not on the loader's path.
-    session = onnxruntime.InferenceSession(content, options, providers=[provider], enable_fallback=False)
+    # Otherwise the layers that are meant to keep 32 bits get a mantissa of 10.
+    chosen = (provider, {"use_tf32": 0} if provider == CUDA else {})
+    session = onnxruntime.InferenceSession(content, options, providers=[chosen], enable_fallback=False)
     if (found := session.get_providers()[0]) != provider:  # It falls back with only a line in its log.
         raise RuntimeError(f"ONNX Runtime could not start {provider}, and chose {found}")
     return session

@@ -150,7 +150,7 @@ def test_a_recording_replays_exactly_and_exports(recorded, models, tmp_path, ser
     succeed("replay", path, "--out", tmp_path / "same")
     same = json.loads((tmp_path / "same" / "replay.json").read_text())
     assert (same["frames_differing"], same["frames"] + same["frames_unverifiable"]) == (0, maps)
-    assert same["frames_unverifiable"] <= 1
+    assert same["frames_unverifiable"] == 0
     succeed("replay", path, "--model", models / "forest.onnx", "--out", tmp_path / "other")
     other = json.loads((tmp_path / "other" / "replay.json").read_text())
     assert other["frames_differing"] > 0
@@ -190,6 +190,21 @@ def test_replay_exits_with_1_if_the_product_has_changed(serve_simulator, tmp_pat
         assert recording.complete
     monkeypatch.setattr("cortimap.models.maps.smoothing.SIGMA", 1.0)
     assert run("replay", tmp_path / "r.mcap", "--out", tmp_path)[0] == 1
+
+
+def test_after_damage_each_command_names_the_loss_and_does_the_rest(recorded, tmp_path):
+    with Recording(recorded[1]) as recording:
+        frames, maps = len(recording), recording.map_count
+        number = recording.map(3)[0].frame
+    content = bytearray(recorded[1].read_bytes())
+    content[content.index(b'"number":%d,' % number) + 1000] ^= 1
+    (path := tmp_path / "damaged.mcap").write_bytes(content)
+    for command in (["info"], ["replay", "--out", tmp_path], ["export", "--out", tmp_path / "frames"]):
+        status, *said = run(command[0], path, *command[1:])
+        assert (status, f"({number}" in "".join(said)) == (1, True)
+    assert frames - 10 <= len(list(tmp_path.glob("frames/*.tif"))) < frames
+    figures = json.loads((tmp_path / "replay.json").read_text())
+    assert (figures["frames_differing"], 0 < figures["frames_unverifiable"] < maps / 2) == (0, True)
 
 
 def test_labels_saved_from_a_recording_train_a_model(recorded, tmp_path):
