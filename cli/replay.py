@@ -12,7 +12,7 @@ def replay(
     out: Annotated[Path, Option(help="The folder for replay.json and pictures of the differences.")],
     model: Annotated[Path | None, Option(help="Compare this model with what was shown.")] = None,
 ) -> None:
-    """Recompute every recorded map and compare. Exits with 1 if any differs under its own model, or cannot be checked."""
+    """Recompute every map and compare. Exits with 1 if any differs under its own model, or cannot be checked."""
     from ..api.replay import Comparison, recompute
     from ..camera.recording.reader import Recording
     from ..core.errors import InputError

@@ -16,6 +16,9 @@ from ...core.kernels.pixel_kernel import PixelKernel, Tiles
 from ..onnx_file import INPUT, OUTPUT
 
 CPU, CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
+# TF32 would leave 10 bits of mantissa to the layers that are meant to keep float32. Trying every convolution
+# algorithm would hold up the first frame of each size, and could choose differently in a replay.
+_CUDA_OPTIONS = {"use_tf32": "0", "cudnn_conv_algo_search": "HEURISTIC"}
 FILL_REACH = 4  # Pixels. No network of ours looks further.
 _FILL_NEIGHBOURS = 8
 _STRIP_VALUES = 2**27  # 512 MB of layers at a time.
@@ -35,8 +38,7 @@ def open_session(content: bytes, *, threads: int | None = None, provider: str = 
     options.add_session_config_entry("session.force_spinning_stop", "1")  # Spin within a run, never between.
     if provider == CUDA:
         onnxruntime.preload_dlls()  # Those that pip installed are not on the loader's path.
-    # Otherwise the layers that are meant to keep 32 bits get a mantissa of 10.
-    chosen = (provider, {"use_tf32": 0} if provider == CUDA else {})
+    chosen = (provider, _CUDA_OPTIONS if provider == CUDA else {})
     session = onnxruntime.InferenceSession(content, options, providers=[chosen], enable_fallback=False)
     if (found := session.get_providers()[0]) != provider:  # It falls back with only a line in its log.
         raise RuntimeError(f"ONNX Runtime could not start {provider}, and chose {found}")

@@ -65,11 +65,11 @@ def test_the_gpu_gives_what_the_cpu_gives(kinds):
     assert "9 passed" in output
 
 
-def test_every_kernel_compiles_to_ptx(kinds):
+def test_every_kernel_links_to_a_cubin_and_takes_its_arguments(kinds):
     pytest.importorskip("numba_cuda")
     sources = (path.read_text() for folder in ("camera", "models") for path in (ROOT / folder).rglob("*.py"))
     kernels = {part.split("(")[0] for text in sources for part in text.split("@PixelKernel\ndef ")[1:]}
-    assert set(python(HERE / "compile_ptx.py", kinds).splitlines()) == {f"{name} True" for name in kernels}
+    assert set(python(HERE / "compile_cubin.py", kinds).splitlines()) == {f"{name} True" for name in kernels}
 
 
 def test_cuda_needs_a_gpu_and_auto_says_what_it_chose(

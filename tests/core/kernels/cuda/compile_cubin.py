@@ -1,16 +1,16 @@
-"""Compile every kernel that a map needs to PTX for an H100, with the types that it is launched with.
+"""Link every kernel that a map needs to machine code for the oldest supported GPU, and pack its arguments.
 
-No GPU is needed: launches are compiled instead of run, so the maps are empty.
+numba-cuda's own dispatcher does both. Only the driver is faked, so nothing runs and the maps are empty.
 """
 
 import sys
 from pathlib import Path
 from types import SimpleNamespace
 
-import numba
 import numpy as np
 from numba import cuda
 from numba.cuda import dispatcher
+from numba.cuda.cudadrv import devices
 
 from cortimap.camera.picture import colour_picture
 from cortimap.camera.simulation.scene import simulated_sensor
@@ -20,8 +20,7 @@ from cortimap.models.maps.mapping import CalibratedModel, Display, map_on
 from cortimap.models.model import Model
 from cortimap.models.self_test import blank_calibration
 
-CAPABILITY = (9, 0)
-compiled = {}
+TURING = SimpleNamespace(compute_capability=(7, 5))
 
 
 class DeviceArray(np.ndarray):
@@ -35,24 +34,28 @@ def plain(value):
     return np.array(value) if isinstance(value, np.ndarray) else value
 
 
-class Launcher:
-    def __init__(self, loop):
-        self.loop = loop
-
-    def __getitem__(self, _grid):
-        return self.compile
-
-    def compile(self, rows, columns, arguments):
-        signature = tuple(map(numba.typeof, (rows, columns, plain(arguments))))
-        if (key := (self.loop.__name__, signature)) not in compiled:
-            compiled[key] = cuda.compile_ptx(self.loop, signature, cc=CAPABILITY)[0]
-            print(self.loop.__name__, ".visible .entry" in compiled[key])
+def as_seen_by_the_driver(array):
+    layout = SimpleNamespace(strides_in_bytes=array.strides, strides=None, shape=array.shape)
+    return SimpleNamespace(size=array.size, dtype=array.dtype, ptr=0, shape=array.shape, _layout=layout)
 
 
-dispatcher.get_current_device = lambda: SimpleNamespace(compute_capability=CAPABILITY)
-cuda.jit = lambda function, jit=cuda.jit, **options: (
-    jit(function, **options) if options else Launcher(function)
-)
+def launch(kernel, arguments, *_):
+    packed = []
+    for kind, value in zip(kernel.argument_types, arguments, strict=True):
+        kernel._prepare_args(kind, value, None, [], packed)
+    entry = kernel.inspect_asm(None).partition(".visible .entry")[2].partition(")")[0]
+    linked = bytes(kernel.library.get_cubin().code).startswith(b"\x7fELF")
+    print(kernel.py_func.__name__, linked and entry.count(".param") == len(packed))
+
+
+call = dispatcher.CUDADispatcher.call
+dispatcher.CUDADispatcher.call = lambda self, arguments, *rest: call(self, plain(tuple(arguments)), *rest)
+dispatcher.get_current_device = lambda: TURING
+devices.get_context = lambda *_: SimpleNamespace(device=TURING)
+dispatcher.wrap_arg = lambda array: SimpleNamespace(to_device=lambda *_: as_seen_by_the_driver(array))
+dispatcher._Kernel.bind = lambda _kernel: None
+dispatcher._Kernel.launch = launch
+cuda.config.CUDA_LOW_OCCUPANCY_WARNINGS = False
 cuda.to_device = lambda array: array.view(DeviceArray)
 cuda.device_array = lambda shape, dtype: np.ones(shape, dtype).view(DeviceArray)
 runtime.Runtime._run_on_gpu = lambda _self, planes: planes
@@ -70,5 +73,5 @@ for name in ("svm", "forest", "taught", "cnn-live"):
             Device.CUDA, calibrated_model, calibration.white.pixels, Display(merge_blood=True), temporal_state
         )
         temporal_state = result.temporal_state
-    temporal_state.shifted(np.ones((14, 26, 2), np.int16))
+    temporal_state.shifted(np.ones((1, 1, 2), np.int16))
     colour_picture(result.cube)
