@@ -38,8 +38,8 @@ def _identify(path: Path) -> tuple[str, str] | None:
     return None
 
 
-def slim_brain_captures(files: Iterable[Path]) -> list[Capture]:
-    """The captures that these files belong to. Their other parts are found beside them, or in the usual folders."""
+def _parts(files: Iterable[Path]) -> dict[str, dict[str, Path]]:
+    """The files of each capture, by part. Those that are not given are found beside them, or in the usual folders."""
     found: dict[str, dict[str, Path]] = defaultdict(dict)
     for path in files:
         if identity := _identify(path):
@@ -57,8 +57,13 @@ def slim_brain_captures(files: Iterable[Path]) -> list[Capture]:
     for path in sorted(path for folder in nearby if folder.is_dir() for path in folder.iterdir()):
         if (identity := _identify(path)) and identity[0] in found:
             found[identity[0]].setdefault(identity[1], path)
+    return found
+
+
+def slim_brain_captures(files: Iterable[Path]) -> list[Capture]:
+    """The labelled captures that these files belong to."""
     captures = []
-    for name, parts in sorted(found.items()):
+    for name, parts in sorted(_parts(files).items()):
         if "cube" in parts and "map" in parts:
             file, read = parts["cube"], partial(_read_cube, parts["cube"], parts["map"])
         elif "table" in parts:
@@ -117,3 +122,15 @@ def _read_table(path: Path, map_path: Path | None) -> Labelled:
         cube = np.zeros((*labels.shape, spectra.shape[1]), np.float32)
         cube[rows, columns] = spectra
         return Labelled(_cube(cube), labels)
+
+
+def is_label_map(path: Path) -> bool:
+    """Whether the file is named as the database's label maps are."""
+    return (identity := _identify(path)) is not None and identity[1] == "map"
+
+
+def table_as_cube(path: Path) -> Cube | None:
+    """A pixel table's spectra, in their places if its label map is near. None for any other file."""
+    if (identity := _identify(path)) is None or identity[1] != "table":
+        return None
+    return _read_table(path, _parts([path.absolute()])[identity[0]].get("map")).cube
