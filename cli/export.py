@@ -1,5 +1,5 @@
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
@@ -12,11 +12,21 @@ DICOM = "DICOM"
 
 
 def export(
-    stored: Annotated[Path, Argument(metavar="INPUT", help="A recording, or for DICOM a snapshot's folder.")],
-    out: Annotated[Path, Option(help="A folder, or the video's file.")],
+    stored: Annotated[Path, Argument(metavar="INPUT", help="A recording, or a snapshot's folder.")],
+    out: Annotated[
+        Path,
+        Option(help="A folder, or a file: .mp4; or for a registered snapshot .nii.gz, .nrrd, .dcm or .ply."),
+    ],
     format_: Annotated[
         ExportFormat | None,
         Option("--format", help="By default: mp4 by --out's name, dicom for a snapshot, else frames."),
+    ] = None,
+    reference: Annotated[
+        Path | None,
+        Option(
+            metavar="MRI",
+            help="Write a snapshot on this scan's grid: NIfTI, NRRD, or a DICOM series' folder.",
+        ),
     ] = None,
     first: Annotated[int, Option(min=0, help="The first frame's place, from 0.")] = 0,
     count: Annotated[int | None, Option(min=1, help="At most so many frames.")] = None,
@@ -29,10 +39,14 @@ def export(
         str | None, Option(metavar="TITLE@HOST:PORT", help="Also send by C-STORE.", rich_help_panel=DICOM)
     ] = None,
 ) -> None:
-    """Write a recording's frames, cubes or video, or a snapshot as DICOM."""
+    """Write a recording's frames, cubes or video, or a snapshot as DICOM or into the patient's MRI."""
     refuse_overwriting(out, stored)
     if out.suffix.lower() in (".avi", ".mov", ".mkv", ".webm"):
         raise InputError(f"{out}: videos are written as .mp4 only")
+    if reference or out.suffix.lower() == ".ply":
+        return _export_to_mri(stored, reference, out, patient_id, send)
+    if out.name.lower().endswith((".nii", ".nii.gz", ".nrrd")):
+        raise InputError(f"{out}: needs --reference, the scan whose grid it takes")
     guess = (
         ExportFormat.DICOM
         if stored.is_dir()
@@ -75,17 +89,39 @@ def _export_recording(path: Path, out: Path, format_: ExportFormat, chosen: slic
 
 def _export_dicom(folder: Path, out: Path, patient: dict[str, str | None], peer: str | None) -> None:
     from ..core.files import write_whole
+    from ..navigation.formats.dicom import dicom_bytes
     from ..service.cases.snapshots import read_snapshot
-    from ..service.faults import UnavailableError
     from ..service.links import dicom
 
     datasets = dicom.to_dicom(read_snapshot(folder), validated(dicom.Patient, patient))
     for name, dataset in datasets.items():
-        write_whole(out / name, dicom.dicom_bytes(dataset))
+        write_whole(out / name, dicom_bytes(dataset))
     print(f"{out}: {', '.join(datasets)}")
     if peer:
-        try:
-            dicom.send(list(datasets.values()), peer)
-        except UnavailableError as error:
-            raise InputError(str(error)) from error
-        print(f"sent to {peer}")
+        _send(list(datasets.values()), peer)
+
+
+def _export_to_mri(
+    folder: Path, reference: Path | None, out: Path, patient_id: str | None, peer: str | None
+) -> None:
+    from ..service.links.mri import export_to_mri
+
+    paths, segmentation = export_to_mri(folder, reference, out, patient_id)
+    print(*paths, sep="\n")
+    if peer:
+        if segmentation is None:
+            raise InputError(
+                "nothing was sent: --send needs a DICOM series as --reference, and a Segmentation as --out"
+            )
+        _send([segmentation], peer)
+
+
+def _send(datasets: list[Any], peer: str) -> None:
+    from ..service.faults import UnavailableError
+    from ..service.links import dicom
+
+    try:
+        dicom.send(datasets, peer)
+    except UnavailableError as error:
+        raise InputError(str(error)) from error
+    print(f"sent to {peer}")

@@ -19,7 +19,7 @@ def serve(
         list[Path] | None, Option(help="The live model. Repeat it to offer others, or ones for spectra.")
     ] = None,
     source: Annotated[
-        str | None, Option(help="genicam, simulator, frames or a recording. Without it, REST only.")
+        str | None, Option(help="ximea, genicam, simulator, frames or a recording. Without it, REST only.")
     ] = None,
     fallback: Annotated[
         Path | None, Option(help="Frames or a recording that the operator may switch to.")
@@ -33,7 +33,9 @@ def serve(
     ] = None,
     idle_minutes: Annotated[
         float | None,
-        Option(help="A case waits for confirmation after this long untouched.", show_default="60"),
+        Option(
+            help="A case waits once nobody has watched, recorded or acted for this long.", show_default="60"
+        ),
     ] = None,
     device: Annotated[
         Device | None, Option(help="auto takes a GPU that gives the CPU's results.", show_default="auto")
@@ -45,6 +47,9 @@ def serve(
         bool | None, Option("--merge-blood", help="Show vein and artery as one class.")
     ] = None,
     sensor: options.SensorFile = None,
+    lens: Annotated[
+        Path | None, Option(help="A file from `cortimap lens`, for navigation.", rich_help_panel=CAMERA)
+    ] = None,
     white: options.White = None,
     dark: options.Dark = None,
     matrix: options.Matrix = None,
@@ -87,8 +92,22 @@ def serve(
         list[str] | None,
         Option(help="An address or network that may connect to it.", rich_help_panel=NETWORK),
     ] = None,
+    igtl_connect: Annotated[
+        str | None,
+        Option(
+            metavar="HOST:PORT",
+            help="Take poses from a peer that listens, such as PlusServer.",
+            rich_help_panel=NETWORK,
+        ),
+    ] = None,
     igtl_coordinates: Annotated[
-        str | None, Option(metavar="RAS|LPS", show_default="RAS", rich_help_panel=NETWORK)
+        str | None,
+        Option(
+            metavar="RAS|LPS",
+            help="Of the poses that arrive. Maps always go out in RAS.",
+            show_default="RAS",
+            rich_help_panel=NETWORK,
+        ),
     ] = None,
     igtl_pointer: Annotated[
         str | None,

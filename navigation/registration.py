@@ -1,170 +1,174 @@
-"""Where the picture lies in the patient. The surface is taken as a plane. Inside, millimetres are LPS."""
+"""Where the picture lies in the patient: a camera, and the surface that it sees."""
 
-from dataclasses import dataclass
-from typing import Literal, NamedTuple, Self
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from enum import IntEnum
+from functools import cached_property, partial
+from typing import NamedTuple, Self
 
 import cv2
 import numpy as np
 
 from ..core.errors import InputError
+from .accuracy import Accuracy
+from .camera import Camera, corners, inside
+from .coordinates import lengths, transformed
+from .fitting.views import check_view_of_plane
+from .searches import nearest_placed, path_lengths
+from .surface import Plane, Surface
 
-System = Literal["LPS", "RAS"]
-
-MAX_RESIDUAL_MM = 2.0
-_MIN_SPREAD = 0.05  # Of the picture's shorter side.
-_MAX_DEPTH_RATIO = 2.0  # Between the picture's corners.
-_MAX_STRETCH = 3.0
-
-
-def convert(points: np.ndarray, system: System) -> np.ndarray:
-    """Between LPS and `system`, in either direction."""
-    return points * (-1, -1, 1) if system == "RAS" else points
-
-
-class Plane(NamedTuple):
-    origin: np.ndarray
-    axes: np.ndarray  # Rows: two along the plane, then its normal.
+MAX_DISTANCE_MM = 5.0  # Of a point above the surface, or on either side of an assumed plane.
+_PRESSED_MM = 1.5  # So far under the surface, a tip still touches it. An unsure surface allows more.
+_MAX_PRESSED_MM, _MAX_GUESSED_MM = 4.0, 10.0  # On a measured surface, and on one through the pairs alone.
+_BESIDE_MM = 1.0  # A hidden point so near a visible one counts as that one.
+_MIN_COSINE = 0.15  # No pixel covers more than a wall at 81° would.
+_BATCHES = 4
+_CASTERS = ThreadPoolExecutor(2, "rays")  # Embree works without the GIL.
 
 
-class Intrinsics(NamedTuple):
-    """In cube pixels."""
+class Sight(IntEnum):
+    IN_VIEW = 0
+    OUTSIDE_THE_VIEW = 1
+    FAR_FROM_THE_SURFACE = 2
+    HIDDEN_FROM_THE_CAMERA = 3
 
-    focal_x: float
-    focal_y: float
-    centre_x: float
-    centre_y: float
+    @property
+    def text(self) -> str:
+        return self.name.lower().replace("_", " ")
 
 
-def _project(matrix: np.ndarray, points: np.ndarray) -> np.ndarray:
-    """NaN beyond the horizon."""
-    mapped = points @ matrix[:, :2].T + matrix[:, 2]
-    return mapped[:, :2] / np.where(mapped[:, 2:] > 0, mapped[:, 2:], np.nan)
+class Located(NamedTuple):
+    """Of n points."""
+
+    sights: np.ndarray  # A `Sight` each.
+    pixels: np.ndarray  # (n, 2), which mean something only for points in view.
+    distances: np.ndarray  # To the visible surface, in mm. NaN if none is near the point's line of sight.
 
 
 @dataclass(frozen=True, eq=False)
 class Registration:
-    """Pixels are (row, column), with whole numbers at their centres."""
+    camera: Camera
+    surface: Surface
+    accuracy: Accuracy | None = None  # None for a pose that was given, whose error we cannot know.
 
-    plane: Plane
-    to_plane: np.ndarray  # A homography from (column, row) to millimetres along the plane's axes.
-    from_plane: np.ndarray
-    shape: tuple[int, int]
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.camera.lens.shape
 
-    @classmethod
-    def checked(cls, plane: Plane, to_plane: np.ndarray, shape: tuple[int, int]) -> Self:
-        """Refuse what no camera could see: a picture that folds over, or is grossly stretched."""
-        depths = np.c_[_corners(shape)[:, ::-1], np.ones(4)] @ to_plane[2]
-        to_plane, depths = to_plane * np.sign(depths[0]), depths * np.sign(depths[0])
-        if not (depths.min() > 0 and depths.max() < _MAX_DEPTH_RATIO * depths.min()):
-            raise InputError("the picture would fold over or reach the horizon; are two points swapped?")
-        middle, *beside = _project(to_plane, np.array(shape[::-1]) / 2 + [(0, 0), (1, 0), (0, 1)])
-        longest, shortest = np.linalg.svd(beside - middle, compute_uv=False)
-        if not longest < _MAX_STRETCH * shortest:
-            raise InputError(
-                f"pixels would be over {_MAX_STRETCH:g} times as long as wide; expected a view from above"
-            )
-        return cls(plane, to_plane, np.linalg.inv(to_plane), shape)
+    def seen_by(self, camera: Camera) -> Self:
+        """The same surface from another place."""
+        moved = replace(self, camera=camera)
+        moved.check_view()
+        return moved
 
-    @classmethod
-    def from_points(
-        cls, pixels: np.ndarray, patient: np.ndarray, shape: tuple[int, int]
-    ) -> tuple[Self, np.ndarray]:
-        """The registration, and each pair's miss in millimetres."""
-        if np.any((pixels < -0.5) | (pixels > np.array(shape) - 0.5)):
-            raise InputError(f"a pixel lies outside the picture of {shape[0]} rows and {shape[1]} columns")
-        origin = patient.mean(axis=0)
-        plane = Plane(origin, np.linalg.svd(patient - origin, full_matrices=False)[2])
-        flat = (patient - origin) @ plane.axes[:2].T
-        if _weakest_spread(pixels) < _MIN_SPREAD * min(shape) / 2 or _weakest_spread(flat) < 0.5:
-            raise InputError(
-                "the points lie too near one line; expected four spread over the picture, no three in a row"
-            )
-        homography, _ = cv2.findHomography(pixels[:, ::-1].copy(), flat)
-        if homography is None:
-            raise InputError("no view of a plane fits these points")
-        registration = cls.checked(plane, homography, shape)
-        misses = np.linalg.norm(registration.patient_points(pixels) - patient, axis=1)
-        if (residual := np.sqrt(np.mean(misses**2))) > MAX_RESIDUAL_MM or misses.max() > 2 * MAX_RESIDUAL_MM:
-            raise InputError(
-                f"the points fit with a residual of {residual:.1f} mm, and pair {misses.argmax() + 1} misses by "
-                f"{misses.max():.1f} mm; expected at most {MAX_RESIDUAL_MM:g} and {2 * MAX_RESIDUAL_MM:g} mm"
-            )
-        return registration, misses
+    def check_view(self) -> None:
+        """Refuse a camera that does not look at its surface."""
+        if isinstance(self.surface, Plane):
+            if not self.surface.distances(self.camera.centre, self.camera.pose[:3, 2][None])[0] > 1:
+                raise InputError("the camera does not look at the surface")
+            check_view_of_plane(self.camera, self.surface)
 
-    @classmethod
-    def from_pose(
-        cls, intrinsics: Intrinsics, pose: np.ndarray, plane: Plane, shape: tuple[int, int]
-    ) -> Self:
-        """`pose` takes camera coordinates (x along the columns, y down the rows, z forward) to the patient's."""
-        camera = np.array(
-            [
-                [intrinsics.focal_x, 0, intrinsics.centre_x],
-                [0, intrinsics.focal_y, intrinsics.centre_y],
-                [0, 0, 1],
-            ]
-        )
-        from_plane = camera @ pose[:3, :3].T @ np.c_[plane.axes[0], plane.axes[1], plane.origin - pose[:3, 3]]
-        height = (plane.origin - pose[:3, 3]) @ plane.axes[2]
-        if abs(height) < 1 or height * (pose[:3, 2] @ plane.axes[2]) <= 0:
-            raise InputError("the camera does not look at the surface")
-        return cls.checked(plane, np.linalg.inv(from_plane), shape)
+    def warm_up(self) -> None:
+        """Place the picture and compile the searches, so that no answer waits for that."""
+        self.distances_to(self.locate(self.camera.centre[None]).pixels[:0], np.empty((0, 2), int))
 
     def patient_points(self, pixels: np.ndarray) -> np.ndarray:
-        return self.plane.origin + _project(self.to_plane, pixels[:, ::-1]) @ self.plane.axes[:2]
+        """(n, 3): where the rays of (n, 2) pixels meet the surface, or NaN."""
+        rays = self.camera.rays(pixels)
+        return self.camera.centre + rays * self.surface.distances(self.camera.centre, rays)[:, None]
 
-    def locate(self, patient: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The pixel straight below each point, and the point's distance from the plane."""
-        local = (patient - self.plane.origin) @ self.plane.axes.T
-        return _project(self.from_plane, local[:, :2])[:, ::-1], np.abs(local[:, 2])
+    @cached_property
+    def placed(self) -> np.ndarray:
+        """(rows, columns, 3) float32: `patient_points` of every pixel."""
+        rays = self.camera.all_rays()
+        cast = partial(self.surface.distances, self.camera.centre)
+        distances = np.concatenate(list(_CASTERS.map(cast, np.array_split(rays, _BATCHES))))
+        for axis, start in enumerate(self.camera.centre.tolist()):  # NumPy is slow along an axis of three.
+            rays[:, axis] = rays[:, axis] * distances + start
+        return rays.reshape(*self.shape, 3)
+
+    @cached_property
+    def pixel_mm(self) -> float:
+        """A pixel's width at the picture's centre: on an assumed plane, or else across the line of sight."""
+        pair = np.array(self.shape) / 2 + np.array([(0, 0), (0, 1)])
+        if isinstance(self.surface, Plane):
+            return float(lengths(np.diff(self.patient_points(pair), axis=0))[0])
+        distances = lengths(self.placed[::8, ::8] - self.camera.centre)
+        usual = np.nanmedian(distances) if np.isfinite(distances).any() else np.nan
+        return float(usual * lengths(np.diff(self.camera.rays(pair), axis=0))[0])
+
+    def locate(self, points: np.ndarray) -> Located:
+        """The pixel that shows the tissue at each of (n, 3) points."""
+        if isinstance(self.surface, Plane):
+            heights = self.surface.local(points)[:, 2]
+            pixels = self.camera.project(points - heights[:, None] * self.surface.axes[2])
+            sights = np.where(inside(pixels, self.shape), Sight.IN_VIEW, Sight.OUTSIDE_THE_VIEW)
+            sights[np.abs(heights) > MAX_DISTANCE_MM] = Sight.FAR_FROM_THE_SURFACE
+            return Located(sights, pixels, np.abs(heights))
+
+        pixels, rays = self.camera.project(points), points - self.camera.centre
+        in_picture = inside(pixels, self.shape)
+        hits = self.surface.hits(self.camera.centre, rays)
+        behind = np.where(in_picture, (1 - hits.distances) * lengths(rays), np.nan)
+        reach = np.where(in_picture, np.fmin(np.abs(behind), 2 * MAX_DISTANCE_MM) / self.pixel_mm, np.nan)
+        nearest, distances = nearest_placed(self.placed, *map(_plain, (points, pixels, reach)))
+        distances = np.fmin(distances, np.abs(behind))
+        # A tip on the tissue lies on that tissue's ray, even where the surface that we hold is a little off.
+        limit = _MAX_GUESSED_MM if self.surface.kind == "fitted" else _MAX_PRESSED_MM
+        touching = np.abs(behind) <= np.minimum(_PRESSED_MM + 2 * hits.deviations, limit)
+        near = distances <= np.where(behind < 0, MAX_DISTANCE_MM, _BESIDE_MM + np.minimum(hits.deviations, 1))
+        sights = np.select(
+            [~in_picture, touching | near, behind > 0],
+            [Sight.OUTSIDE_THE_VIEW, Sight.IN_VIEW, Sight.HIDDEN_FROM_THE_CAMERA],
+            Sight.FAR_FROM_THE_SURFACE,
+        )
+        return Located(sights, np.where(touching[:, None], pixels, nearest), distances)
+
+    def areas(self, pixels: np.ndarray) -> np.ndarray:
+        """The surface that each of (n, 2) pixels covers, in mm². NaN where it sees none."""
+        rays = self.camera.rays(pixels)
+        down, across = (self.camera.rays(pixels + step) - rays for step in np.eye(2))
+        hits = self.surface.hits(self.camera.centre, rays)
+        cosines = np.abs((hits.normals * rays).sum(axis=1)).clip(_MIN_COSINE)
+        return lengths(np.cross(down, across)) * hits.distances**2 / cosines
+
+    def distances_to(self, pixels: np.ndarray, targets: np.ndarray) -> np.ndarray:
+        """From each of (n, 2) pixels along the surface to the nearest of (m, 2) whole pixels, in mm, or NaN."""
+        return path_lengths(
+            self.placed, _plain(pixels), np.ascontiguousarray(targets, np.int64), self.pixel_mm
+        )
 
     def flattened(self, picture: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The picture on an even grid of the plane, and the 4×4 matrix from (column, row, slice) to the patient."""
-        rows, columns = self.shape
-        middle, beside = _project(
-            self.to_plane, np.array([(columns / 2, rows / 2), (columns / 2 + 1, rows / 2)])
+        """The picture on an even grid of a plane through the surface, and its 4×4 matrix from (column, row, slice).
+
+        Tissue above or below that plane is shown where the camera sees it against the plane.
+        """
+        matrix, sources = self._flat_grid
+        return cv2.remap(picture, sources, None, cv2.INTER_NEAREST), matrix  # pyright: ignore
+
+    @cached_property
+    def _flat_grid(self) -> tuple[np.ndarray, np.ndarray]:
+        """The grid's matrix, and each of its cells' (column, row) in the picture."""
+        plane = self.surface
+        if not isinstance(plane, Plane):
+            points = self.placed[::8, ::8].reshape(-1, 3)
+            depth = np.nanmedian(self.camera.slopes(points)[1]) if np.isfinite(points).any() else 1
+            plane = Plane.ahead(self.camera.pose, float(depth), None)
+        middle = np.array(self.shape) / 2 + np.array([(0, 0), (0, 1), (1, 0)])
+        start, right, below, *ends = Registration(self.camera, plane).patient_points(
+            np.r_[middle, corners(self.shape)]
         )
-        across = beside - middle
-        down = np.array([-across[1], across[0]]) * np.sign(np.linalg.det(self.to_plane))
-        steps = np.c_[across, down]
-        corners = np.linalg.solve(steps, _project(self.to_plane, _corners(self.shape)[:, ::-1]).T).T
-        start, size = steps @ corners.min(axis=0), np.ceil(np.ptp(corners, axis=0) - 0.01).astype(int) + 1
-        grid_to_pixel = self.from_plane @ np.r_[np.c_[steps, start], [[0, 0, 1]]]
-        flat = cv2.warpPerspective(
-            picture, grid_to_pixel, size.tolist(), flags=cv2.INTER_NEAREST | cv2.WARP_INVERSE_MAP
-        )
-        i, j = steps.T @ self.plane.axes[:2]
-        matrix = np.eye(4)
-        matrix[:3] = np.c_[
-            i, j, np.cross(i, j) / np.linalg.norm(i), self.plane.origin + start @ self.plane.axes[:2]
-        ]
-        return flat, matrix
+        across, down = right - start, np.cross(plane.axes[2], right - start)
+        down *= np.sign(down @ (below - start))
+        steps = np.c_[across, down, np.cross(across, down) / np.linalg.norm(across)]
+        cells = np.linalg.solve(steps, (ends - start).T).T[:, :2]
+        matrix = np.r_[np.c_[steps, start + steps[:, :2] @ cells.min(axis=0)], [[0, 0, 0, 1]]]
+        columns, rows = np.ceil(np.ptp(cells, axis=0) - 0.01).astype(int) + 1
+        grid = np.indices((1, rows, columns), np.float64).reshape(3, -1).T[:, ::-1]
+        sources = np.nan_to_num(self.camera.project(transformed(matrix, grid))[:, ::-1], nan=-9)
+        return matrix, sources.astype(np.float32).reshape(rows, columns, 2)
 
 
-def checked_pose(pose: np.ndarray, system: System) -> np.ndarray:
-    """A 4×4 rigid motion, now into LPS."""
-    rotation = pose[:3, :3]
-    rigid = np.allclose(rotation.T @ rotation, np.eye(3), atol=1e-2) and np.linalg.det(rotation) > 0
-    if not (np.isfinite(pose).all() and rigid and np.allclose(pose[3], (0, 0, 0, 1))):
-        raise InputError("the pose is not a rotation and a translation; expected a 4×4 matrix by rows")
-    return np.r_[convert(pose[:3].T, system).T, pose[3:]]
-
-
-def plane_ahead(pose: np.ndarray, distance: float, normal: np.ndarray | None) -> Plane:
-    """Through the point on the optical axis at `distance`; square to that axis unless `normal` is given."""
-    normal = pose[:3, 2] if normal is None else normal
-    if not np.linalg.norm(normal) > 1e-6:
-        raise InputError("the surface's normal is zero")
-    return Plane(pose[:3, 3] + distance * pose[:3, 2], np.linalg.svd(normal[None])[2][::-1])
-
-
-def _corners(shape: tuple[int, int]) -> np.ndarray:
-    return np.array([(row, column) for row in (0, shape[0] - 1) for column in (0, shape[1] - 1)], np.float64)
-
-
-def _weakest_spread(points: np.ndarray) -> float:
-    """The least spread across any line, with any one point left out."""
-    others = (np.delete(points, number, axis=0) for number in range(len(points)))
-    return min(
-        float(np.linalg.svd(rest - rest.mean(axis=0), compute_uv=False)[-1] / np.sqrt(len(rest)))
-        for rest in others
-    )
+def _plain(array: np.ndarray) -> np.ndarray:
+    """Numba would compile a kernel anew for each other type or layout."""
+    return np.array(array, np.float64, order="C")

@@ -3,7 +3,9 @@
 import difflib
 import ipaddress
 import os
+import re
 import tomllib
+from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -13,12 +15,29 @@ from pydantic_settings import BaseSettings, InitSettingsSource, NoDecode, Settin
 from ..core.choices import Device, PixelFormat
 from ..core.errors import InputError, naming, reading, validated
 from ..core.files import read_limited
+from ..navigation.camera import Lens
+from ..navigation.formats.lenses import read_lens
 
 PREFIX = "CORTIMAP_"
-CAMERA, SIMULATOR = "genicam", "simulator"
+GENICAM, XIMEA, SIMULATOR = "genicam", "ximea", "simulator"
+CAMERAS = (XIMEA, GENICAM)
+CAMERA = GENICAM
 PAPER_FPS = 14.0
-_PATHS = ("model", "sensor", "white", "dark", "fallback", "cti", "record", "data", "tls_cert", "tls_key")
+_PATHS = (
+    "model",
+    "sensor",
+    "lens",
+    "white",
+    "dark",
+    "fallback",
+    "cti",
+    "record",
+    "data",
+    "tls_cert",
+    "tls_key",
+)
 _MIN_TOKEN = 16
+_WINDOWS_PATH = re.compile(r'(?m)^[^#\n]*?"(?:[A-Za-z]:|\.{1,2}|\w+)\\(?![\\"])[^"\n]*"')
 
 Port = Annotated[int, Field(ge=0, le=65535)]
 Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
@@ -31,6 +50,7 @@ class Settings(BaseModel):
 
     model: Annotated[list[Path], NoDecode] = []
     sensor: Path | None = None
+    lens: Path | None = None
     matrix: str | None = None
     origin: str | None = None
     bit_depth: int | None = None
@@ -65,9 +85,10 @@ class Settings(BaseModel):
 
     igtl_port: Port | None = None
     igtl_peer: Annotated[list[IPvAnyNetwork], NoDecode] = []
+    igtl_connect: str | None = None
     igtl_coordinates: Literal["RAS", "LPS"] = "RAS"
-    igtl_pointer: str = "Pointer"
-    igtl_camera: str = "Camera"
+    igtl_pointer: Annotated[str, Field(min_length=1)] = "Pointer"
+    igtl_camera: Annotated[str, Field(min_length=1)] = "Camera"
     dicom_peer: Annotated[str, Field(pattern=r"^[^@]{1,16}@.+:\d+$")] | None = None
 
     @field_validator("model", "camera_feature", "allowed_host", "igtl_peer", mode="before")
@@ -80,10 +101,18 @@ class Settings(BaseModel):
     def _digits_as_text(cls, value: Any) -> Any:
         return str(value) if isinstance(value, int) else value
 
+    @field_validator("igtl_connect")
+    @classmethod
+    def _host_and_port(cls, value: str | None) -> str | None:
+        host, _, port = (value or "").rpartition(":")
+        if value is not None and not (host and port.isdecimal() and 0 < int(port) < 2**16):
+            raise ValueError("expected HOST:PORT")
+        return value
+
     @field_validator("source")
     @classmethod
     def _keyword_in_any_case(cls, value: str | None) -> str | None:
-        return value.lower() if value and value.lower() in (CAMERA, SIMULATOR) else value
+        return value.lower() if value and value.lower() in (*CAMERAS, SIMULATOR) else value
 
     @property
     def on_loopback(self) -> bool:
@@ -91,6 +120,10 @@ class Settings(BaseModel):
             return ipaddress.ip_address(self.host).is_loopback
         except ValueError:
             return self.host == "localhost"
+
+    @cached_property
+    def measured_lens(self) -> Lens | None:
+        return self.lens and read_lens(self.lens)
 
     @model_validator(mode="after")
     def _check_model(self) -> Self:
@@ -141,19 +174,29 @@ def load_settings(flags: dict[str, Any], config: Path | None = None) -> Settings
                 InitSettingsSource(settings_cls, from_file),
             )
 
-    return validated(Merged, {name: value for name, value in flags.items() if value not in (None, [], ())})
+    settings = validated(
+        Merged, {name: value for name, value in flags.items() if value not in (None, [], ())}
+    )
+    _ = settings.measured_lens  # A bad file stops the start, not a registration in mid-operation.
+    return settings
 
 
 def _read_config(path: Path) -> dict[str, Any]:
     """The file's settings, with relative paths made to start at its own folder."""
     with reading(path, "TOML file"):
-        table = tomllib.loads(read_limited(path, 2**20).decode("utf-8-sig"))
+        text = read_limited(path, 2**20).decode("utf-8-sig")
+        # Before parsing, since "C:\temp\new" parses, with a tab and a line break in it.
+        if match := _WINDOWS_PATH.search(text):
+            raise InputError(
+                f"{match[0].strip()} has a backslash between double quotes; write the path with / or in single quotes"
+            )
+        table = tomllib.loads(text)
         values = {key.replace("-", "_"): value for key, value in table.items()}
         _refuse_unknown(list(values))
         for key, value in values.items():
             if value == "":
                 raise InputError(f"{key} is empty; give it a value, or leave it out")
-            if key in _PATHS or (key == "source" and value.lower() not in (CAMERA, SIMULATOR)):
+            if key in _PATHS or (key == "source" and value.lower() not in (*CAMERAS, SIMULATOR)):
                 values[key] = (
                     [str(path.parent / item) for item in value]
                     if isinstance(value, list)

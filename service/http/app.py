@@ -12,6 +12,7 @@ from fastapi.staticfiles import StaticFiles
 from fastapi_offline import FastAPIOffline
 
 from ...spectra.grader import Grader
+from ..links.simulated import SimulatedSurgeon
 from ..settings import Settings
 from ..station import Station
 from .access import Access
@@ -26,6 +27,7 @@ from .routes import (
     live,
     models,
     navigation,
+    registration,
     review,
     snapshots,
     spectra,
@@ -62,7 +64,9 @@ def create_app(
             app.state.context = context = Context(station)
             stack.callback(context.playback.close)
             health.publish_gauges(context)
-            if igtl_listener:
+            app.state.simulated_surgeon = surgeon = SimulatedSurgeon(station)
+            stack.callback(surgeon.close)
+            if igtl_listener or settings.igtl_connect:
                 from ..links.igtl_server import IgtlServer
 
                 server = IgtlServer(station, context.wakeup)
@@ -97,6 +101,7 @@ def create_app(
         case,
         camera,
         models,
+        registration,
         snapshots,
         review,
         labelling,

@@ -1,29 +1,37 @@
 """A snapshot as a DICOM Secondary Capture with a Segmentation, and sending both by C-STORE."""
 
-import io
-from importlib.metadata import version
 from typing import Any
 
 import numpy as np
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, field_validator
 
 from ...core.errors import InputError, require_extra
 from ...core.tissue import NO_READING
+from ...models.maps.colours import class_colours
+from ...navigation.formats.dicom import segmentation_of
+from ...navigation.formats.volumes import Segment
 from ..cases.snapshots import Snapshot
 from ..faults import UnavailableError
 
 _TEXT = r"^[^\\\x00-\x1f]*$"
-_PRIVATE_SCHEME = "99CORTIMAP"
 
 
-class Patient(BaseModel):
+class Patient(BaseModel, str_strip_whitespace=True):
     patient_name: str = Field(default="", max_length=64, pattern=_TEXT, description="As Family^Given.")
     patient_id: str = Field(min_length=1, max_length=64, pattern=_TEXT)
     study_uid: str | None = Field(default=None, max_length=64, pattern=r"^[012](\.(0|[1-9][0-9]*))+$")
 
+    @field_validator("patient_name")
+    @classmethod
+    def _person_name(cls, value: str) -> str:
+        groups = value.split("=")
+        if len(groups) > 3 or any(group.count("^") > 4 for group in groups):
+            raise ValueError("expected at most five parts between ^, in at most three spellings between =")
+        return value
+
 
 def to_dicom(snapshot: Snapshot, patient: Patient) -> dict[str, Any]:
-    """Datasets by file name: the picture, the colour map, and the segmentation of the picture."""
+    """Datasets by file name: the picture, the colour map, the picture's segmentation, and the sharp picture."""
     require_extra("dicom", "highdicom")
     from pydicom.uid import generate_uid
 
@@ -33,16 +41,29 @@ def to_dicom(snapshot: Snapshot, patient: Patient) -> dict[str, Any]:
     series = generate_uid()
     picture = _secondary_capture(snapshot, snapshot.picture, "picture", patient, study, series, 1)
     colours = _secondary_capture(snapshot, snapshot.colour_map, "tissue map", patient, study, series, 2)
-    return {"picture.dcm": picture, "map.dcm": colours, "segmentation.dcm": _segmentation(snapshot, picture)}
+    datasets = {
+        "picture.dcm": picture,
+        "map.dcm": colours,
+        "segmentation.dcm": _segmentation(snapshot, picture),
+    }
+    if snapshot.outlined is not None:
+        content = "sharp picture with the map's borders"
+        datasets["outlined.dcm"] = _secondary_capture(
+            snapshot, snapshot.outlined, content, patient, study, series, 3
+        )
+    return datasets
 
 
-def _describe(dataset: Any, snapshot: Snapshot, content: str) -> None:
-    mark = snapshot.record.mark
+def description_of(snapshot: Snapshot, content: str) -> str:
+    """One line that carries the snapshot's marks."""
+    mark, plain = snapshot.record.mark, snapshot.record.map.display.plain
+    return f"{mark + ' ' if mark else ''}{'PLAIN ' * plain}cortimap {content}, research only"
+
+
+def describe(dataset: Any, snapshot: Snapshot, content: str) -> None:
+    mark, plain = snapshot.record.mark, snapshot.record.map.display.plain
     dataset.SpecificCharacterSet = "ISO_IR 192"
-    plain = snapshot.record.map.display.plain
-    dataset.SeriesDescription = (
-        f"{mark + ' ' if mark else ''}{'PLAIN ' * plain}cortimap {content}, research only"
-    )
+    dataset.SeriesDescription = description_of(snapshot, content)
     warning = f"{mark}: not the patient. " if mark else ""
     warning += "PLAIN: without the safeguards, so tumour may be shown as healthy. " * plain
     dataset.ImageComments = f"{warning}Frame {snapshot.record.frame}, model {snapshot.record.map.model}."
@@ -70,7 +91,7 @@ def _secondary_capture(
         study_time=captured.time(),
         study_id="1",
     )  # fmt: skip
-    _describe(image, snapshot, "snapshot")
+    describe(image, snapshot, "snapshot")
     image.PatientName = patient.patient_name
     image.PatientOrientation = ""  # A free camera has none, but highdicom insists on one.
     image.DerivationDescription = content
@@ -79,43 +100,19 @@ def _secondary_capture(
 
 
 def _segmentation(snapshot: Snapshot, source: Any) -> Any:
-    import highdicom
-    from pydicom.sr.codedict import codes
-    from pydicom.sr.coding import Code
-
-    release = version("cortimap")
-    algorithm = highdicom.AlgorithmIdentificationSequence(
-        "cortimap", codes.DCM.ArtificialIntelligence, release
+    segmentation = segmentation_of(
+        [source], snapshot.labels[None], segments_of(snapshot), omit_empty_frames=False
     )
-    classes = {label: name for label, name in snapshot.record.map.classes.items() if label != NO_READING}
-    segments = [
-        highdicom.seg.SegmentDescription(
-            number,
-            name[:64],
-            codes.SCT.MorphologicallyAbnormalStructure if name == "tumour" else codes.SCT.Tissue,
-            codes.SCT.Neoplasm if name == "tumour" else Code(str(label), _PRIVATE_SCHEME, name[:64]),
-            highdicom.seg.SegmentAlgorithmTypeValues.AUTOMATIC,
-            algorithm,
-        )
-        for number, (label, name) in enumerate(classes.items(), 1)
-    ]
-    masks = snapshot.labels[None, :, :, None] == np.array(list(classes))
-    # BINARY, because archives still refuse LABELMAP.
-    segmentation: Any = highdicom.seg.Segmentation(
-        [source], masks, "BINARY", segments, highdicom.UID(), 2, highdicom.UID(), 1,
-        "cortimap", "cortimap", release, "none",
-        omit_empty_frames=False,
-        specific_character_set="ISO_IR 192",
-    )  # fmt: skip
-    _describe(segmentation, snapshot, "tissue map")
+    describe(segmentation, snapshot, "tissue map")
     segmentation.PatientOrientation = ""
     return segmentation
 
 
-def dicom_bytes(dataset: Any) -> bytes:
-    buffer = io.BytesIO()
-    dataset.save_as(buffer, enforce_file_format=True)
-    return buffer.getvalue()
+def segments_of(snapshot: Snapshot) -> dict[int, Segment]:
+    """The name and colour of each label that has a reading."""
+    names = {label: name for label, name in snapshot.record.map.classes.items() if label != NO_READING}
+    colours = class_colours(names)
+    return {label: Segment(name, colours[label]) for label, name in names.items()}
 
 
 def send(datasets: list[Any], peer: str) -> None:

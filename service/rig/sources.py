@@ -6,7 +6,7 @@ from ...camera.recording.format import SUFFIX
 from ...camera.sensor import Sensor
 from ...camera.sources.base import Source
 from ...core.errors import InputError, naming
-from ..settings import CAMERA, PAPER_FPS, SIMULATOR, Settings
+from ..settings import CAMERAS, GENICAM, PAPER_FPS, SIMULATOR, Settings
 from .rig import CameraRig
 
 _SIMULATED_PATIENT = 999_003  # Outside every simulated cohort that we train on.
@@ -23,12 +23,14 @@ def open_source(name: str, settings: Settings, rig: CameraRig) -> tuple[Source, 
         return RecordedSource(
             Path(name), fps=settings.fps if name == settings.source else None, own_calibration=not overruled
         ), rig
-    if name != CAMERA and not Path(name).exists():
-        raise InputError(f"{name}: no such file or folder; --source also takes {CAMERA} and {SIMULATOR}")
+    if name not in CAMERAS and not Path(name).exists():
+        raise InputError(
+            f"{name}: no such file or folder; --source also takes {', '.join(CAMERAS)} and {SIMULATOR}"
+        )
     if rig.sensor is None:
         raise InputError(f"--sensor is missing; frames from {name} need one")
-    if name == CAMERA:
-        return _open_camera(settings, rig.sensor, rig.frame_shape), rig
+    if name in CAMERAS:
+        return _open_camera(name, settings, rig.sensor, rig.frame_shape), rig
     from ...camera.sources.files import FileSource
 
     source = FileSource(Path(name), settings.fps or PAPER_FPS, raw_shape=rig.frame_shape)
@@ -39,19 +41,21 @@ def open_source(name: str, settings: Settings, rig: CameraRig) -> tuple[Source, 
     return source, rig
 
 
-def _open_camera(settings: Settings, sensor: Sensor, frame_shape: tuple[int, int]) -> Source:
-    from ...camera.sources.genicam import GenicamSource
-    from ...camera.sources.genicam_device import CameraRequest, find_producer
+def _open_camera(name: str, settings: Settings, sensor: Sensor, frame_shape: tuple[int, int]) -> Source:
+    from ...camera.sources.camera import CameraSource
+    from ...camera.sources.device import CameraRequest
+    from ...camera.sources.genicam_device import find_producer
 
     request = CameraRequest(
-        producer=find_producer(settings.cti),
+        producer=find_producer(settings.cti) if name == GENICAM else None,
+        sensor_serial_number=sensor.serial_number,
         serial_number=settings.serial,
         frame_shape=frame_shape,
         bit_depth=sensor.bit_depth,
         features=dict(feature.split("=", 1) for feature in settings.camera_feature),
         **settings.model_dump(include={"pixel_format", "exposure_us", "gain_db", "fps"}),
     )
-    return GenicamSource(request)
+    return CameraSource(request)
 
 
 def _open_simulator(settings: Settings, rig: CameraRig) -> tuple[Source, CameraRig]:

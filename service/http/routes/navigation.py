@@ -1,60 +1,31 @@
-"""Registration, and answers in patient coordinates."""
+"""Questions in patient coordinates, and the pointer."""
 
-from typing import Annotated
+import time
+from typing import Annotated, Literal
 
 import numpy as np
 from fastapi import Query, Request, Response
 from pydantic import BaseModel, Field
 from pydantic_core import to_json
 
-from ....navigation.registration import Intrinsics, System, checked_pose, convert
-from ...faults import ConflictError
-from ...live.navigation import RegistrationReport
-from ...live.queries import FrameFacts, Outline, PointAnswer, frame_facts, point_answers, tumour_outlines
+from ....core.errors import InputError
+from ....models.rules import TeachingPoint
+from ....navigation.coordinates import System, convert
+from ....navigation.formats.volumes import nrrd_bytes
+from ...links.simulated import SimulatedSurgeon
+from ...live.navigation.answers import Outline, PointAnswer, point_answers, tumour_outlines
+from ...live.navigation.overview import Overview, overview
+from ...live.queries import FrameFacts, frame_facts
 from ..access import Permission
 from ..context import audited, case_of, context_of
-from ..replies import JSON
+from ..coordinates import Number, Position
+from ..replies import BINARY, JSON
 from ..routing import declared_router, needs
 
 MAX_BATCH = 2000
-
-Number = Annotated[float, Field(ge=-1e5, le=1e5)]
-Positive = Annotated[float, Field(ge=1, le=1e5)]
-Position = tuple[Number, Number, Number]
-MatrixRow = tuple[Number, Number, Number, Number]
+_FILE = "application/octet-stream"
 
 router = declared_router("Navigation", "/v1")
-
-
-class Pair(BaseModel):
-    row: Number
-    column: Number
-    patient: Position = Field(description="In millimetres.")
-
-
-class ByPoints(BaseModel):
-    system: System
-    pairs: Annotated[list[Pair], Field(min_length=4, max_length=200)]
-    frame: int | None = Field(
-        default=None, description="The frame that the pixels were picked on; the default is the newest."
-    )
-
-
-class Pose(BaseModel):
-    system: System
-    pose: tuple[MatrixRow, MatrixRow, MatrixRow, MatrixRow] = Field(
-        description="By rows, from the camera (x along the columns, y down the rows, z forward) "
-        "to the patient, in millimetres."
-    )
-
-
-class ByPose(Pose):
-    focal_px: tuple[Positive, Positive] = Field(description="Along x and y, in cube pixels.")
-    centre_px: tuple[Number, Number] = Field(description="The principal point's column and row.")
-    distance_mm: Positive = Field(description="From the camera to the surface, along the optical axis.")
-    normal: Position | None = Field(
-        default=None, description="The surface's; the default is the optical axis."
-    )
 
 
 class Batch(BaseModel):
@@ -76,83 +47,47 @@ class Outlines(FrameFacts):
     outlines: list[Outline]
 
 
-@router.put("/registration/points")
-@needs(Permission.CONTROL)
-def register_by_points(request: Request, given: ByPoints) -> RegistrationReport:
-    """For a fixed camera. The registration is dropped when the picture shows that it has moved."""
-    pixels, patient = (
-        np.array([(pair.row, pair.column) for pair in given.pairs]),
-        np.array([pair.patient for pair in given.pairs]),
+class Tip(BaseModel):
+    system: System
+    tip: Position | None = Field(description="In millimetres; null if the tracker has lost it.")
+
+
+class PlaceToTeach(BaseModel):
+    tissue: Annotated[str, Field(max_length=200)]
+    patient: Position | None = Field(
+        default=None, description="The default is where the pointer last rested."
     )
-    with audited(request, "registered", **given.model_dump()) as action:
-        action.case.refuse_while_waiting()
-        return action.case.navigation.register_points(pixels, convert(patient, given.system), given.frame)
+    system: System | None = None
 
 
-@router.put("/registration/camera")
-@needs(Permission.CONTROL)
-def register_by_pose(request: Request, given: ByPose) -> RegistrationReport:
-    """For a tracked camera. Then send its pose at least once a second, here or over OpenIGTLink."""
-    normal = None if given.normal is None else convert(np.array(given.normal), given.system)
-    pose = checked_pose(np.array(given.pose), given.system)
-    with audited(request, "registered", **given.model_dump()) as action:
-        action.case.refuse_while_waiting()
-        return action.case.navigation.register_pose(
-            Intrinsics(*given.focal_px, *given.centre_px), pose, given.distance_mm, normal
-        )
+class SimulatedMove(BaseModel):
+    move: Literal["touch", "sweep"]
+    row: Number = 0
+    column: Number = 0
 
 
-@router.put("/registration/pose", status_code=204)
-@needs(Permission.CONTROL)
-async def update_pose(request: Request, given: Pose) -> None:
-    """The tracked camera's present pose."""
-    case_of(request).navigation.update_pose(checked_pose(np.array(given.pose), given.system))
-
-
-@router.get("/registration")
-@needs(Permission.WATCH)
-async def registration(request: Request) -> RegistrationReport:
-    """409 says why there is none."""
-    return case_of(request).navigation.report
-
-
-@router.delete("/registration", status_code=204)
-@needs(Permission.CONTROL)
-def drop_registration(request: Request) -> None:
-    """Drop the registration."""
-    with audited(request, "end of registration requested") as action:
-        if not action.case.navigation.registered:
-            raise ConflictError("the camera is not registered")
-        action.case.navigation.drop("the operator dropped it")
+def _answers(request: Request, points: np.ndarray, system: System) -> tuple[list[dict], dict]:
+    """An answer for each point, and what holds for them all."""
+    mapped, navigation = context_of(request).live.mapped(), case_of(request).navigation
+    registration = navigation.registration_for(mapped.result)
+    answers = point_answers(mapped.map, registration, navigation.survey.plan, convert(points, system))
+    return answers, vars(frame_facts(mapped.result)) | {"system": system}
 
 
 @router.get("/navigation/point", response_model=PointReply)
 @needs(Permission.WATCH)
 async def point(request: Request, x: Number, y: Number, z: Number, system: System) -> Response:
-    """The tissue at a point in the patient, in millimetres. None outside the view or over 5 mm from the plane."""
-    context = context_of(request)
-    mapped = context.live.mapped()
-    (answer,) = point_answers(
-        mapped.map, case_of(request).navigation.registration_for(mapped.result), np.array([(x, y, z)]), system
-    )
-    return Response(
-        to_json(vars(answer) | vars(frame_facts(mapped.result)) | {"system": system}), media_type=JSON
-    )
+    """The tissue at a point in the patient, in millimetres. None if the camera cannot see that place."""
+    (answer,), facts = _answers(request, np.array([(x, y, z)]), system)
+    return Response(to_json(answer | facts), media_type=JSON)
 
 
-@router.post("/navigation/points")
+@router.post("/navigation/points", response_model=BatchReply)
 @needs(Permission.WATCH)
-def points(request: Request, batch: Batch) -> BatchReply:
+def points(request: Request, batch: Batch) -> Response:
     """Many points on one map."""
-    context = context_of(request)
-    mapped = context.live.mapped()
-    answers = point_answers(
-        mapped.map,
-        case_of(request).navigation.registration_for(mapped.result),
-        np.array(batch.points),
-        batch.system,
-    )
-    return BatchReply(**vars(frame_facts(mapped.result)), system=batch.system, points=answers)
+    answers, facts = _answers(request, np.array(batch.points), batch.system)
+    return Response(to_json(facts | {"points": answers}), media_type=JSON)
 
 
 @router.get("/navigation/outlines")
@@ -163,8 +98,64 @@ def outlines(
     min_pixels: Annotated[int, Query(ge=1)] = 1,
 ) -> Outlines:
     """What is shown as tumour, as polygons with their areas."""
-    context = context_of(request)
-    mapped = context.live.mapped()
+    mapped = context_of(request).live.mapped()
     registration = case_of(request).navigation.registration_for(mapped.result) if system else None
     found = tumour_outlines(mapped.map, registration, system or "LPS", min_pixels)
     return Outlines(**vars(frame_facts(mapped.result)), system=system, outlines=found)
+
+
+@router.get("/navigation")
+@needs(Permission.WATCH)
+def show_overview(request: Request) -> Overview:
+    """All that a screen draws: the registration, the pointer, the pairs, the sweep and the plan."""
+    (case := case_of(request)).refuse_while_waiting()
+    return overview(case.navigation, context_of(request).live.fresh(), simulated=_surgeon(request).present)
+
+
+@router.put("/navigation/pointer", status_code=204)
+@needs(Permission.CONTROL)
+async def update_pointer(request: Request, given: Tip) -> None:
+    """The pointer's present tip, for a tracker without OpenIGTLink. Send it several times a second."""
+    pointer = case_of(request).navigation.pointer
+    if given.tip is None:
+        return pointer.lose()
+    pointer.observe(time.monotonic(), convert(np.array(given.tip), given.system))
+
+
+@router.post("/teaching/pointer")
+@needs(Permission.CONTROL)
+def teach_in_patient(request: Request, place: PlaceToTeach) -> list[TeachingPoint]:
+    """Teach a place in the patient, on a recent frame in which the pointer does not cover it."""
+    if place.patient and place.system is None:
+        raise InputError("system is missing; expected LPS or RAS with a point in the patient")
+    live = context_of(request).live
+    with audited(request, "points taught") as action:
+        result, navigation = live.mapped().result, action.case.navigation
+        registration, glimpses = navigation.registration_for(result), navigation.glimpses
+        given = place.patient and convert(np.array(place.patient), place.system or "LPS")
+        target = glimpses.last_rest(registration) if given is None else given
+        clear, row, column = glimpses.clear_view(target, result, registration)
+        taught = TeachingPoint(row=row, column=column, tissue=place.tissue, frame=clear.frame.number)
+        live.keep(clear)
+        action.case.add_points([taught], clear.frame.number)
+        action.details |= {"points": [taught.model_dump()], "lps": target.tolist()}
+    return case_of(request).points
+
+
+def _surgeon(request: Request) -> SimulatedSurgeon:
+    return request.app.state.simulated_surgeon
+
+
+@router.post("/simulator/pointer", status_code=204)
+@needs(Permission.CONTROL)
+def move_simulated_pointer(request: Request, given: SimulatedMove) -> None:
+    """Rest the simulator's pointer on a pixel's tissue, or sweep the opening. It answers when that is done."""
+    surgeon = _surgeon(request)
+    surgeon.sweep() if given.move == "sweep" else surgeon.touch(np.array((given.row, given.column)))
+
+
+@router.get("/simulator/plan", response_class=Response, responses={200: {"content": {_FILE: BINARY}}})
+@needs(Permission.WATCH)
+def simulated_plan(request: Request) -> Response:
+    """The simulated patient's tumour as a NRRD mask, for `PUT /v1/plan`."""
+    return Response(nrrd_bytes(_surgeon(request).head.plan(), {}, "SIMULATED plan"), media_type=_FILE)

@@ -7,8 +7,10 @@ from typing import Literal
 
 from fastapi import Request, Response
 
+from ....navigation.formats.dicom import dicom_bytes
+from ....navigation.formats.stored import PLACEMENT_FILE, placement_bytes
 from ...cases.snapshots import SnapshotRecord, list_records, read_snapshot, save_snapshot
-from ...faults import ConflictError
+from ...faults import ConflictError, NotFoundError
 from ...links import dicom
 from ..access import Permission
 from ..context import Name, audited, case_of, context_of
@@ -23,12 +25,16 @@ router = declared_router("Snapshots", "/v1/snapshots")
 @router.post("", status_code=201)
 @needs(Permission.CONTROL)
 async def take_snapshot(request: Request, frame: int | None = None) -> SnapshotRecord:
-    """Save the live frame, or a held one, with its picture and map."""
+    """Save the live frame, or a held one, with its picture and map, and its place in the patient if known."""
     mapped = await context_of(request).mapped(frame)
 
     def save() -> SnapshotRecord:
         with audited(request, "snapshot taken") as action:
-            record = save_snapshot(action.case.writable_folder(), mapped, action.case.id)
+            registration = action.case.navigation.registration_if_any(mapped.result)
+            placement = registration and {
+                PLACEMENT_FILE: placement_bytes(registration.placed, registration.camera)
+            }
+            record = save_snapshot(action.case.writable_folder(), mapped, action.case.id, placement)
             action.details["name"] = action.case.last_snapshot = record.name
         return record
 
@@ -44,12 +50,13 @@ def list_snapshots(request: Request) -> list[SnapshotRecord]:
 
 @router.get("/{name}/{part}.png", response_class=Response, responses={200: {"content": {PNG: BINARY}}})
 @needs(Permission.WATCH)
-def snapshot_image(request: Request, name: Name, part: Literal["picture", "map"]) -> Response:
-    """A snapshot's picture or map."""
-    return Response(
-        (context_of(request).station.data.find("snapshots", name) / f"{part}.png").read_bytes(),
-        media_type=PNG,
-    )
+def snapshot_image(
+    request: Request, name: Name, part: Literal["picture", "map", "sharp", "outlined"]
+) -> Response:
+    """A snapshot's picture or map; or its picture at the sensor's resolution, plain or with the map's borders."""
+    if not (path := context_of(request).station.data.find("snapshots", name) / f"{part}.png").exists():
+        raise NotFoundError(f"the snapshot {name} has no {part}.png")
+    return Response(path.read_bytes(), media_type=PNG)
 
 
 @router.post("/{name}/dicom", response_class=Response, responses={200: {"content": {ZIP: BINARY}}})
@@ -66,5 +73,5 @@ def export_dicom(request: Request, name: Name, patient: dicom.Patient, send: boo
     buffer = io.BytesIO()
     with zipfile.ZipFile(buffer, "w") as archive:
         for file_name, dataset in datasets.items():
-            archive.writestr(file_name, dicom.dicom_bytes(dataset))
+            archive.writestr(file_name, dicom_bytes(dataset))
     return Response(buffer.getvalue(), media_type=ZIP)

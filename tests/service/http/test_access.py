@@ -146,6 +146,9 @@ def test_flags_overrule_the_environment_which_overrules_the_file(tmp_path, monke
     settings = load_settings({"port": 3, "fps": None}, tmp_path / "c.toml")
     assert (settings.port, settings.fps, settings.idle_minutes) == (3, 2, 1)
     assert (settings.model, settings.source) == ([tmp_path / "m.onnx"], "simulator")
+    (tmp_path / "c.toml").write_text(r'white = "C:\temp\new.tif"')
+    with pytest.raises(InputError, match="backslash"):
+        load_settings({}, tmp_path / "c.toml")
     (tmp_path / "c.toml").write_text("whtie = 'w.tif'")
     with pytest.raises(InputError, match="did you mean 'white'"):
         load_settings({}, tmp_path / "c.toml")

@@ -1,72 +1,34 @@
+import io
 import time
 
-import cv2
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+import SimpleITK as sitk
+import trimesh
 
-from cortimap.core.errors import InputError
-from cortimap.navigation import stillness
-from cortimap.navigation.registration import Intrinsics, Registration, plane_ahead
-from support import PINHOLE, deep_inside, eventually, pairs_for, pose_of, see, surface_point
+from craniotomy import CAVITY_MM, Scope, ball_mask, brain, by_points
+from support import PINHOLE, deep_inside, eventually, pairs_for, pose_of, surface_point
 
 SHAPE = (100, 170)
 
 
-@given(st.tuples(st.floats(-35, 35), st.floats(-35, 35), st.floats(-180, 180)))
-def test_against_a_camera_of_known_pose_the_error_is_under_half_a_pixel(angles):
-    random, pose = np.random.default_rng(0), pose_of(angles)
-    pixels = np.array([(row, column) for row in (5, 50, 95) for column in (5, 85, 165)], float)
-    touched = np.array([surface_point(pose, pixel) for pixel in pixels]) + random.normal(0, 0.04, (9, 3))
-    plane = plane_ahead(pose, 400, np.array([0, 0, 1.0]))
-    probes = np.array([surface_point(pose, pixel) for pixel in random.uniform(0, SHAPE, (50, 2))])
-    for registration in (
-        Registration.from_points(pixels, touched, SHAPE)[0],
-        Registration.from_pose(Intrinsics(*PINHOLE), pose, plane, SHAPE),
-    ):
-        assert np.abs(registration.locate(probes)[0] - see(pose, probes)).max() < 0.5
-        marked = np.zeros(SHAPE, np.uint8)
-        marked[18:23, 128:133] = 1
-        flat, matrix = registration.flattened(marked)
-        row, column = np.argwhere(flat).mean(axis=0)
-        assert np.abs(see(pose, (matrix @ (column, row, 0, 1))[None, :3]) - (20, 130)).max() < 0.5
-
-
-@pytest.mark.parametrize(
-    ("pixels", "spoil", "cause"),
-    [
-        ([(10, 10), (20, 40), (30, 70), (90, 20)], lambda p: p, "too near one line"),
-        ([(10, 10), (10, 160), (90, 160), (90, 10)], lambda p: p[[1, 0, 2, 3]], "swapped"),
-        (
-            [(10, 10), (10, 160), (90, 160), (90, 10), (50, 80), (20, 80)],
-            lambda p: p + np.eye(6, 3, -4) * 9,
-            "misses by",
-        ),
-        ([(10, 10), (10, 160), (90, 160), (190, 10)], lambda p: p, "outside the picture"),
-    ],
-)
-def test_degenerate_or_badly_fitting_points_are_refused(pixels, spoil, cause):
-    patient = np.array([surface_point(pose_of((0, 0, 0)), pixel) for pixel in pixels])
-    with pytest.raises(InputError, match=cause):
-        Registration.from_points(np.array(pixels, float), spoil(patient), SHAPE)
-
-
-def test_the_picture_shows_a_shift_a_turn_or_a_zoom_but_not_breathing_or_a_hand(scene, calibration):
-    def brightness(*when):
-        return calibration.to_cube(scene.render(*when)).brightness
-
-    first = brightness(0)
-    hand = brightness(0.3)
-    hand[:45, :70] = 0.8
-    turned, zoomed = (
-        cv2.warpAffine(first, cv2.getRotationMatrix2D((85, 50), *how), SHAPE[::-1])
-        for how in ((5, 1), (0, 1.08))
+@pytest.fixture
+def curved(still):
+    """The service, registered to a sphere with a cavity; the camera, and the points that it sees."""
+    scope = Scope(brain("sphere").resected(), np.random.default_rng(2), 20, SHAPE)
+    visible = scope.visible(samples=80_000)[0]
+    still.ok(
+        "PUT",
+        "/v1/registration/points",
+        by_points(scope.pairs(visible[scope.brain.off_axis(visible) > CAVITY_MM])),
     )
-    after = [brightness(1), brightness(3.1), hand, brightness(0, (0, 4)), turned, zoomed, first[::-1, ::-1]]
-    assert [
-        stillness.has_moved(stillness.landmarks(first), stillness.landmarks(picture)) for picture in after
-    ] == [False] * 3 + [True] * 4
+    yield still, scope, visible
+    for path in ("registration", "registration/surface", "plan"):
+        still.delete(f"/v1/{path}")
+
+
+def answers(server, points):
+    return server.ok("POST", "/v1/navigation/points", {"system": "LPS", "points": points.tolist()})["points"]
 
 
 def test_queries_in_patient_coordinates(still):
@@ -132,10 +94,83 @@ def test_a_registration_ends_with_the_case_or_when_the_camera_moves(serve_simula
     server = serve_simulator()
     server.ok("POST", "/v1/case")
     server.ok("PUT", "/v1/registration/points", pairs_for(pose_of((0, 0, 0))))
+    server.ok("PUT", "/v1/plan", content=server.ok("GET", "/v1/simulator/plan"))
     time.sleep(1.5)
     assert server.state["registered"]
     server.ok("DELETE", "/v1/case")
     assert "case ended" in server.get("/v1/registration").json()["detail"]
+    assert server.get("/v1/plan").status_code == 404
     server.ready().ok("PUT", "/v1/registration/points", pairs_for(pose_of((0, 0, 0))))
     server.ok("PUT", "/v1/simulator", {"view": "white"})
     eventually(lambda: "has moved" in server.get("/v1/registration").text)
+
+
+def test_a_sweep_gives_the_cavitys_floor_its_tissue(curved):
+    server, scope, visible = curved
+    floor, labels = visible[scope.brain.off_axis(visible) < CAVITY_MM - 4], server.labels()[0]
+    guessed = server.ok("GET", "/v1/registration")
+    assert guessed["surface_kind"] == "fitted"
+    swept = {"system": "RAS", "points": (scope.sweep(visible, 2.5) * (-1, -1, 1)).tolist()}
+    accuracy = server.ok("PUT", "/v1/registration/surface", swept)["registration"]["accuracy"]
+    assert accuracy["error_bound_mm"] < min(1.5, guessed["accuracy"]["error_bound_mm"])
+    found = answers(server, floor)
+    pixels = np.array([answer["pixel"] for answer in found])
+    assert np.linalg.norm(pixels - scope.project(floor), axis=1).mean() < 0.5
+    assert [answer["label"] for answer in found] == labels[*np.floor(pixels + 0.5).astype(int).T].tolist()
+    under = answers(server, floor - (0, 0, 5))
+    assert {(answer["status"], answer["tissue"]) for answer in under} == {("hidden from the camera", None)}
+
+
+def test_a_mesh_places_the_outline_and_a_plan_changes_no_label(curved, tmp_path):
+    server, scope, visible = curved
+    stl, labels = (
+        trimesh.Trimesh(scope.brain.vertices, scope.brain.faces).export(file_type="stl"),
+        server.labels()[0],
+    )
+    for query, cause in (("", "does not name its coordinates"), ("?system=RAS", "coordinate system")):
+        assert cause in server.put(f"/v1/registration/surface{query}", content=stl).json()["detail"]
+        assert server.ok("GET", "/v1/registration")["surface_kind"] == "fitted"
+    server.ok("PUT", "/v1/registration/surface?system=LPS", content=stl)
+    outline = server.ok("GET", "/v1/navigation/outlines?system=LPS")["outlines"][0]
+    assert np.abs(scope.project(np.array(outline["millimetres"])) - outline["pixels"]).max() < 1
+
+    sitk.WriteImage(ball_mask(scope.brain.centre - (0, 0, 26), 10), path := tmp_path / "plan.nii.gz")
+    plan = server.ok("PUT", "/v1/plan", content=path.read_bytes())
+    assert plan["contours"]
+    assert plan["depth_mm"] == pytest.approx(4.3, abs=0.7)
+    over_it, beside = answers(
+        server, np.array([scope.brain.centre - (0, 0, 12), visible[scope.brain.off_axis(visible).argmax()]])
+    )
+    assert (over_it["plan_depth_mm"], beside["plan_depth_mm"]) == (pytest.approx(4.5, abs=0.7), None)
+    assert np.array_equal(server.labels()[0], labels)
+    np.save(array := io.BytesIO(), np.ones((3, 3)))
+    assert "expected NIfTI" in server.put("/v1/plan", content=array.getvalue()).json()["detail"]
+
+
+def test_pairs_taken_while_poses_arrive_outlast_a_hidden_marker(curved):
+    server, scope, visible = curved
+    marker = scope.pose @ np.linalg.inv(pose_of((10, 20, 30)))
+    server.ok("PUT", "/v1/registration/pose", {"system": "LPS", "pose": marker.tolist()})
+    assert server.ok("PUT", "/v1/registration/points", by_points(scope.pairs(visible)))["hand_eye"]
+    eventually(lambda: "went stale" in str(server.state["alarms"]) and not server.state["registered"])
+    marker[:3, 3] += (6, 0, 0)
+    scope.pose[:3, 3] += (6, 0, 0)
+    server.ok("PUT", "/v1/registration/pose", {"system": "LPS", "pose": marker.tolist()})
+    point = visible[np.abs(scope.brain.off_axis(visible) - 25).argmin()][None]
+    assert answers(server, point)[0]["pixel"] == pytest.approx(scope.project(point)[0], abs=1)
+
+
+def test_a_resumed_case_has_its_registration_surface_and_plan(serve, models, camera_options):
+    options = ["--model", models / "svm.onnx", *camera_options, "--source", "simulator"]
+    server, scope = serve(*options).ready(), Scope(brain("sphere"), np.random.default_rng(2), 20, SHAPE)
+    visible = scope.visible(samples=80_000)[0]
+    server.ok("POST", "/v1/case")
+    server.ok("PUT", "/v1/registration/surface", {"system": "LPS", "points": scope.sweep(visible).tolist()})
+    before = server.ok("PUT", "/v1/registration/points", by_points(scope.pairs(visible)))
+    volume = server.ok("PUT", "/v1/plan", content=server.ok("GET", "/v1/simulator/plan"))["volume_ml"]
+    server.stop(9)
+    server = serve(*options)
+    server.ok("POST", "/v1/case/resume")
+    eventually(lambda: server.state["registered"])
+    assert server.ok("GET", "/v1/registration")["accuracy"] == pytest.approx(before["accuracy"])
+    assert (before["surface_kind"], server.ok("GET", "/v1/plan")["volume_ml"]) == ("points", volume)

@@ -1,9 +1,11 @@
 // A test peer on Debian's OpenIGTLink library. It sends a pointer as TDATA, then prints what it receives.
 #include <cstdlib>
 #include <iostream>
+#include <vector>
 
 #include <igtlClientSocket.h>
 #include <igtlImageMessage.h>
+#include <igtlPolyDataMessage.h>
 #include <igtlStatusMessage.h>
 #include <igtlStringMessage.h>
 #include <igtlTrackingDataMessage.h>
@@ -30,7 +32,7 @@ int main(int, char** arguments) {
   tools->Pack();
   socket->Send(tools->GetPackPointer(), tools->GetPackSize());
 
-  for (int count = 0; count < 12; ++count) {
+  for (int count = 0; count < 24; ++count) {
     auto header = igtl::MessageHeader::New();
     header->InitPack();
     socket->Receive(header->GetPackPointer(), header->GetPackSize());
@@ -46,6 +48,15 @@ int main(int, char** arguments) {
       image->GetOrigin(centre);
       std::cout << size[0] << ' ' << size[1] << ' ' << image->GetNumComponents() << ' ' << spacing[0] << ' '
                 << centre[0] << ' ' << centre[1] << ' ' << centre[2];
+    } else if (type == "POLYDATA") {  // How many triangles; the middle point, and its first attribute.
+      auto mesh = body<igtl::PolyDataMessage>(socket, header);
+      const int middle = mesh->GetPoints()->GetNumberOfPoints() / 2;
+      float point[3];
+      mesh->GetPoints()->GetPoint(middle, point);
+      std::vector<float> labels(mesh->GetAttribute(0)->GetSize());
+      mesh->GetAttribute(0)->GetData(labels.data());
+      std::cout << mesh->GetPolygons()->GetNumberOfCells() << ' ' << point[0] << ' ' << point[1] << ' ' << point[2]
+                << ' ' << labels[middle];
     } else if (type == "STATUS") {
       std::cout << body<igtl::StatusMessage>(socket, header)->GetStatusString();
     } else {

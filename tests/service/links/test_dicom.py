@@ -48,7 +48,7 @@ def test_a_snapshot_is_valid_dicom_and_reaches_an_archive(serve_simulator, archi
     stored = [pydicom.dcmread(path) for path in archive[1].iterdir()]
     assert [(str(dataset.PatientName), "SIMULATED" in dataset.SeriesDescription) for dataset in stored] == [
         (NAME, True)
-    ] * 3
+    ] * 4
 
     folder = server.data / "snapshots" / name
     segmentation = highdicom.seg.segread(tmp_path / "rest" / "segmentation.dcm")
@@ -60,7 +60,9 @@ def test_a_snapshot_is_valid_dicom_and_reaches_an_archive(serve_simulator, archi
 
     export = ["export", folder, "--out", tmp_path / "cli", "--patient-id", "P1"]
     succeed(*export, "--send", archive[0])
-    assert len(list(archive[1].iterdir())) == 6
+    assert len(list(archive[1].iterdir())) == 8
     status, _, errors = run(*export, "--send", f"NOBODY@127.0.0.1:{free_port()}")
     assert (status, "does not answer" in errors) == (2, True)
     assert "patient_name" in refusal(*export, "--patient-name", "a\\b")
+    assert "patient_name" in refusal(*export, "--patient-name", "a^b^c^d^e^f")
+    assert "patient_id" in refusal(*export, "--patient-id", " ")

@@ -1,0 +1,1 @@
+"""Cameras and surfaces, estimated from measurements, with their uncertainty."""

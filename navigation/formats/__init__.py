@@ -1,0 +1,1 @@
+"""Files in patient coordinates: meshes, volumes, DICOM Segmentations, and our own."""

@@ -1,0 +1,98 @@
+"""From a place in the patient to a pixel, in a frame in which the pointer does not cover it."""
+
+import math
+import time
+from collections import deque
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from ....core.errors import InputError
+from ....navigation.pointer import Pointer
+from ....navigation.registration import Registration, Sight
+from ...faults import ConflictError
+from ..results import FrameResult
+
+MAX_AGE_S = 30.0  # Of a rest, and of a frame: tissue changes.
+_GLIMPSE_S, _GLIMPSES = 0.7, 12
+_CLEAR_MM = 15.0
+_MAX_DISTANCE_MM = 3.0
+_PATCH = 3  # Pixels on each side.
+_MAX_CHANGE = 0.12  # Of a patch's brightness, on average.
+
+
+class _Glimpse(NamedTuple):
+    result: FrameResult
+    brightness: np.ndarray
+    registration: Registration
+    tip: np.ndarray | None
+
+
+class Glimpses:
+    """Frames from before the pointer came, which the live feed would not keep for long enough."""
+
+    def __init__(self, pointer: Pointer) -> None:
+        self._pointer = pointer
+        self._kept: deque[_Glimpse] = deque(maxlen=_GLIMPSES)
+
+    def observe(self, result: FrameResult, registration: Registration) -> None:
+        """While the pointer rests on the tissue, the older frames are the ones worth keeping."""
+        due = not self._kept or result.frame.arrived - self._kept[-1].result.frame.arrived >= _GLIMPSE_S
+        if (
+            due
+            and result.map
+            and not (
+                self._pointer.resting(now := time.monotonic())
+                and _touches(registration, self._pointer.tip(now))
+            )
+        ):
+            self._kept.append(self._glimpse(result, registration))
+
+    def last_rest(self, registration: Registration) -> np.ndarray:
+        """Where the pointer last rested on tissue that the camera sees."""
+        for rest in reversed(self._pointer.rests):
+            if time.monotonic() - rest.until <= MAX_AGE_S and _touches(registration, rest.point):
+                return rest.point
+        raise ConflictError(f"the pointer has not rested on tissue in view in the last {MAX_AGE_S:g} s")
+
+    def clear_view(
+        self, point: np.ndarray, result: FrameResult, registration: Registration
+    ) -> tuple[FrameResult, int, int]:
+        """The newest frame that shows the tissue at `point`, and its row and column there."""
+        located = registration.locate(point[None])
+        if not _touches(registration, point):
+            sight = Sight(located.sights[0])
+            where = f"{located.distances[0]:.0f} mm off the surface" if sight == Sight.IN_VIEW else sight.text
+            raise InputError(f"the point is {where}")
+        views = []
+        for glimpse in (self._glimpse(result, registration), *reversed(list(self._kept))):
+            away = glimpse.tip is None or math.dist(glimpse.tip, point) > _CLEAR_MM
+            same = glimpse.result.calibrated_model.calibration is result.calibrated_model.calibration
+            sights, pixels, _ = glimpse.registration.locate(point[None])
+            if away and same and glimpse.result.age <= MAX_AGE_S and sights[0] == Sight.IN_VIEW:
+                row, column = np.floor(pixels[0] + 0.5).astype(int).tolist()
+                patch = np.pad(glimpse.brightness, _PATCH, "edge")[row:, column:][
+                    : 2 * _PATCH + 1, : 2 * _PATCH + 1
+                ]
+                views.append((glimpse.result, row, column, patch))
+        # The tracker does not say where the shaft or the hand is, but they pass, and the tissue stays.
+        usual = np.median([patch for *_, patch in views], axis=0) if views else np.zeros(1)
+        for frame, row, column, patch in views:
+            if np.abs(patch - usual).mean() <= _MAX_CHANGE * usual.mean():
+                return frame, row, column
+        raise ConflictError(
+            "no recent frame shows that place uncovered; take the pointer away, and try again"
+        )
+
+    def _glimpse(self, result: FrameResult, registration: Registration) -> _Glimpse:
+        assert result.cube
+        tip = self._pointer.tip(time.monotonic())
+        return _Glimpse(replace(result, cube=None, map=None), result.cube.brightness, registration, tip)
+
+
+def _touches(registration: Registration, point: np.ndarray | None) -> bool:
+    if point is None:
+        return False
+    sights, _, distances = registration.locate(point[None])
+    return bool(sights[0] == Sight.IN_VIEW and distances[0] <= _MAX_DISTANCE_MM)
