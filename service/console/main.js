@@ -7,6 +7,7 @@ import "./inspect.js";
 import "./keys.js";
 import "./models.js";
 import "./prompt.js";
+import "./navigate.js";
 import "./review.js";
 import "./stage.js";
 import "./status.js";
