@@ -129,4 +129,5 @@ def serve(
     settings = load_settings(
         {name: value for name, value in context.params.items() if name != "config"}, config
     )
+    _ = settings.measured_lens  # A bad file stops the start, not a registration in mid-operation.
     server.serve(settings, lambda address: print(f"cortimap is at {address}", flush=True))

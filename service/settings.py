@@ -174,11 +174,7 @@ def load_settings(flags: dict[str, Any], config: Path | None = None) -> Settings
                 InitSettingsSource(settings_cls, from_file),
             )
 
-    settings = validated(
-        Merged, {name: value for name, value in flags.items() if value not in (None, [], ())}
-    )
-    _ = settings.measured_lens  # A bad file stops the start, not a registration in mid-operation.
-    return settings
+    return validated(Merged, {name: value for name, value in flags.items() if value not in (None, [], ())})
 
 
 def _read_config(path: Path) -> dict[str, Any]:
