@@ -1,6 +1,7 @@
 """The one way from spectra to grades. The command, the service and evaluation all come through `assess`."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple, Self
 
@@ -15,6 +16,8 @@ from ..models.maps import novelty
 from ..models.onnx_file import MAX_MODEL_BYTES, OUTPUT, SPECTRUM, parse
 from ..models.rules import NoveltyRule
 from .card import ACTIVATION, FORMAT_VERSION, IMAGE, SpectraCard
+from .explanation import activation_profile, first_stage, support_by_wavenumber
+from .preparation import shapes_of
 from .spectrum import Spectrum
 from .wavelet import network_input
 
@@ -28,15 +31,16 @@ class Grade(BaseModel):
     probabilities: dict[str, float] | None
     activation: list[float] | None = Field(
         default=None,
-        description="From 0 to 1 at each of the model's wavenumbers: where CLARA's picture spoke.",
+        description="From 0 to 1 at each of the model's wavenumbers: how strongly it spoke for the grade.",
     )
+    position: tuple[float, float] | None = Field(default=None, description="In a map: x and y.")
 
 
 class Assessment(NamedTuple):
     """One row per spectrum, or per sample if the model joins replicates."""
 
     spectra: list[Spectrum]
-    values: np.ndarray  # As the model saw them.
+    corrected: np.ndarray  # (spectra, points), before derivative and scaling.
     probabilities: np.ndarray  # Even where there is no grade; NaN if the model could not run.
     plain: np.ndarray  # The label that the probabilities give.
     reasons: list[str | None]
@@ -72,11 +76,8 @@ class Grader:
         """Return the (spectra, classes) probabilities and labels, and the reasons to withhold a grade."""
         card, preparation = self.card, self.card.preparation
         spectra, (resampled, flags) = preparation.resample(spectra)
-        values = preparation.apply(resampled)
-        shapes = (
-            values if preparation.for_novelty == preparation else preparation.for_novelty.apply(resampled)
-        )
-        within_limit = novelty_distances(shapes, card.novelty) <= card.novelty.limit
+        values = preparation.finished(corrected := preparation.corrected(resampled))
+        within_limit = novelty_distances(shapes_of(corrected), card.novelty) <= card.novelty.limit
         probabilities, maps = np.full((len(values), len(self.labels)), np.nan), {}
         known = np.flatnonzero(np.isfinite(values).all(axis=1))
         size = 1 if card.wavelet else 1024
@@ -96,10 +97,10 @@ class Grader:
             for row, planes in maps.items()
             if plain[row] in card.second_stage and not reasons[row]
         }
-        return Assessment(spectra, values, probabilities, plain, reasons, activations)
+        return Assessment(spectra, corrected, probabilities, plain, reasons, activations)
 
     def grades(self, assessment: Assessment, *, explain: bool = False) -> list[Grade]:
-        """Return one grade per row of `assessment`. With `explain`, CLARA's carry their class activation."""
+        """Return one grade per row of `assessment`. With `explain`, each says which wavenumbers spoke for it."""
         names = [self.card.classes[label] for label in self.labels]
         return [
             Grade(
@@ -109,12 +110,32 @@ class Grader:
                 probabilities=None
                 if reason
                 else dict(zip(names, assessment.probabilities[row], strict=True)),
-                activation=assessment.activations[row].tolist()
-                if explain and row in assessment.activations
-                else None,
+                activation=self.explain(assessment, [row]).tolist() if explain and not reason else None,
+                position=spectrum.position,
             )
             for row, (spectrum, reason) in enumerate(zip(assessment.spectra, assessment.reasons, strict=True))
         ]
+
+    def explain(self, assessment: Assessment, rows: Sequence[int]) -> np.ndarray:
+        """Return how strongly each wavenumber spoke for the grade that `rows` share: (points,), from 0 to 1."""
+        if rows[0] in assessment.activations:
+            support = np.mean([assessment.activations[row] for row in rows], axis=0)
+        else:
+            target = int(self.labels.searchsorted(assessment.plain[rows[0]]))
+            rivals = np.delete(self.card.novelty.centres, target, axis=0).mean(axis=0)
+            support = support_by_wavenumber(
+                assessment.corrected[list(rows)],
+                rivals,
+                lambda blends: self._without_image(self.card.preparation.finished(blends)),
+                target,
+            )
+        return support / max(support.max(), 1e-12)
+
+    @cached_property
+    def _without_image(self) -> Callable[[np.ndarray], np.ndarray]:
+        """From (spectra, points) to probabilities. Of CLARA it runs the first stage, which needs no picture."""
+        session = open_session(first_stage(self.content), threads=1) if self.card.wavelet else self._session
+        return lambda values: session.run([OUTPUT], {SPECTRUM: values})[0]
 
     def _run(self, values: np.ndarray) -> list[np.ndarray]:
         if not (wavelet := self.card.wavelet):
@@ -137,13 +158,3 @@ def decide(probabilities: np.ndarray, labels: np.ndarray, second_stage: Sequence
     first = np.where(pooled, probabilities[:, pooled].sum(axis=1, keepdims=True), probabilities)
     chosen = np.where(first == first.max(axis=1, keepdims=True), probabilities, -1).argmax(axis=1)
     return np.where(np.isfinite(probabilities).all(axis=1), labels[chosen], np.uint8(UNDECIDED))
-
-
-def activation_profile(planes: np.ndarray, target: int, points: int) -> np.ndarray:
-    """Return one class's (points,) activation along the spectrum, from 0 to 1.
-
-    `planes` are (classes, rows, columns) class activation maps, whose columns are wavenumbers.
-    """
-    columns = (planes[target] - planes.mean(axis=0)).mean(axis=0)
-    along = np.interp((np.arange(points) + 0.5) / points * len(columns) - 0.5, range(len(columns)), columns)
-    return np.maximum(along, 0) / max(along.max(), 1e-12)

@@ -1,15 +1,18 @@
-"""From measured spectra to a model's input. Each step looks at one spectrum alone, so none can leak."""
+"""From measured spectra to a model's input. Each step looks at one spectrum, and at what training learned."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Annotated, NamedTuple, Self
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, model_validator
+from pydantic.json_schema import SkipJsonSchema
 
-from ..core.choices import Baseline, Scaling
-from ..core.errors import InputError
+from ..core.errors import InputError, require_extra
+from .artefacts import despiked, sharp_bands, without_air
+from .axis import MAX_SHIFT_CM, band_template, shifts
+from .choices import Baseline, Scaling, Technique
 from .spectrum import MAX_POINTS, MIN_POINTS, Spectrum, check_count
 
 POLYNOMIAL_ROUNDS = 50
@@ -17,6 +20,9 @@ SATURATED, EMPTY, INCOMPLETE = "it is saturated", "it is empty", "it has missing
 _PLATEAU = 4  # Equal highest values in a row.
 _SMOOTHING_CM = 25.0  # The window of a derivative.
 _WIDEST_GAP_CM = 25.0
+_NARROWEST_ALIGNED_CM = 300.0
+_MOST_UNALIGNED = 0.05  # Of the training spectra. With more, they have no bands in common to go by.
+_ALS_STIFFNESS_CM = 40.0  # Its fourth power, in points, is Eilers' λ.
 
 
 class Resampled(NamedTuple):
@@ -24,19 +30,34 @@ class Resampled(NamedTuple):
     flags: list[str | None]  # Why a spectrum gets no grade.
 
 
+class Learned(BaseModel):
+    """What the steps take from the training spectra."""
+
+    model_config = ConfigDict(frozen=True)
+
+    sharp_bands: tuple[FiniteFloat, ...] = Field(default=(), description="In cm⁻¹. Despiking spares them.")
+    template: tuple[FiniteFloat, ...] = Field(default=(), description="The bands that alignment looks for.")
+    mean: tuple[FiniteFloat, ...] = Field(default=(), description="The reference spectrum of EMSC.")
+
+
 class Preparation(BaseModel):
-    """The steps from a measured spectrum to a model's input, in the order of the fields. The range is in cm⁻¹."""
+    """The steps from a measured spectrum to a model's input. The range is in cm⁻¹."""
 
     model_config = ConfigDict(frozen=True)
 
     low: FiniteFloat
     high: FiniteFloat
     points: Annotated[int, Field(ge=MIN_POINTS, le=MAX_POINTS)]
+    technique: Technique | None = None
+    despike: bool = False
+    align: bool = False
     median: bool = Field(default=False, description="Of the scans that share a sample.")
+    suppress_air: bool = Field(default=False, description="Water vapour and CO₂.")
     baseline: Baseline = Baseline.NONE
-    degree: Annotated[int, Field(ge=0, le=12, description="Of a polynomial baseline.")] = 5
+    degree: Annotated[int, Field(ge=0, le=12, description="Of a polynomial baseline, and of EMSC's.")] = 5
     derivative: Annotated[int, Field(ge=0, le=2)] = 0
     scaling: Scaling = Scaling.NONE
+    learned: SkipJsonSchema[Learned] = Learned()
 
     @model_validator(mode="after")
     def _check_range(self) -> Self:
@@ -54,32 +75,102 @@ class Preparation(BaseModel):
         """The distance between two points, in cm⁻¹."""
         return (self.high - self.low) / (self.points - 1)
 
+    @property
+    def margin(self) -> int:
+        """The points at each end that a shifted spectrum may lack. Alignment repeats their neighbour in them."""
+        return int(np.ceil(MAX_SHIFT_CM / self.step)) if self.align else 0
+
+    def fitted(self, spectra: Sequence[Spectrum]) -> Self:
+        """Return the preparation with what it learns from training `spectra`; unaligned, if they share no bands."""
+        learned, align = {}, False
+        if self.despike:
+            learned["sharp_bands"] = sharp_bands(spectra)
+            spectra = despiked(spectra, learned["sharp_bands"])
+        values, flags = resample(spectra, self.wavenumbers)
+        if (sound := np.array([flag is None for flag in flags])).any():
+            values, inner = values[sound], slice(self.margin, self.points - self.margin)
+            learned["mean"] = values.mean(axis=0).tolist() if self.baseline == Baseline.EMSC else ()
+            if self.align and self.high - self.low >= _NARROWEST_ALIGNED_CM and self.step < MAX_SHIFT_CM:
+                template = band_template(
+                    values[:, inner], np.array([s.label for s in spectra])[sound], self.step
+                )
+                far = np.abs(shifts(values[:, inner], template, self.step)) > MAX_SHIFT_CM
+                align = bool(far.mean() <= _MOST_UNALIGNED)
+                learned["template"] = template.tolist() if align else ()
+        return self.model_copy(update={"align": align, "learned": Learned(**learned)})
+
     def resample(self, spectra: Sequence[Spectrum]) -> tuple[list[Spectrum], Resampled]:
         """Return the spectrum that each row stands for, and the (rows, points) values with their flags.
 
-        There are fewer rows than spectra if replicates are joined.
+        They are despiked and aligned. There are fewer rows than spectra if replicates are joined.
         """
-        result = resample(spectra, self.wavenumbers)
+        clean = despiked(spectra, self.learned.sharp_bands) if self.despike else spectra
+        result = self._aligned(clean) if self.align else resample(clean, self.wavenumbers)
         return median_of_replicates(spectra, result) if self.median else (list(spectra), result)
 
-    def apply(self, values: np.ndarray) -> np.ndarray:
-        """Return resampled (spectra, points) after baseline, derivative and scaling, in float32. NaN rows stay NaN."""
-        result, known = np.full(values.shape, np.nan, np.float32), ~np.isnan(values[:, 0])
-        if known.any():
-            values = values[known]
-            if self.baseline == Baseline.RUBBER_BAND:
-                values = values - rubber_band(values)
-            elif self.baseline == Baseline.POLYNOMIAL:
-                values = values - polynomial_baseline(values, self.degree)
-            if self.derivative:
-                values = derivative(values, self.derivative, self.step)
-            result[known] = scaled(values, self.scaling)
-        return result
+    def _aligned(self, spectra: Sequence[Spectrum]) -> Resampled:
+        axis = self.wavenumbers[self.margin : -self.margin]
+        values, flags = resample(spectra, axis)
+        for row, shift in enumerate(shifts(values, np.array(self.learned.template), self.step)):
+            if flags[row]:
+                continue
+            measured = spectra[row].wavenumbers - shift
+            if abs(shift) > MAX_SHIFT_CM:
+                flags[row] = f"it is unlike the training data, or its axis is off by {shift:+.0f} cm⁻¹"
+            elif not (flag := _shortfall(measured, axis[0], axis[-1], self.step)):
+                # From the measured points again: interpolating twice would blur by more or less with the shift.
+                values[row] = np.interp(axis, measured, spectra[row].values)
+                flags[row] = None if np.isfinite(values[row]).all() else INCOMPLETE
+            else:
+                flags[row] = flag
+        values[~np.isfinite(values).all(axis=1)] = np.nan
+        return Resampled(np.pad(values, ((0, 0), (self.margin, self.margin)), "edge"), flags)
 
-    @property
-    def for_novelty(self) -> Self:
-        """The preparation under which novelty is measured: z-scored, with no derivative, which is mostly noise."""
-        return self.model_copy(update={"derivative": 0, "scaling": Scaling.Z_SCORE})
+    def corrected(self, values: np.ndarray) -> np.ndarray:
+        """Return resampled (spectra, points) without the air's bands and the baseline. NaN rows stay NaN."""
+        return _known_rows(self._corrected, values, np.float64)
+
+    def _corrected(self, values: np.ndarray) -> np.ndarray:
+        values = without_air(values, self.wavenumbers) if self.suppress_air else values
+        match self.baseline:
+            case Baseline.NONE:
+                return values
+            case Baseline.RUBBER_BAND:
+                return values - rubber_band(values)
+            case Baseline.POLYNOMIAL:
+                return values - polynomial_baseline(values, self.degree)
+            case Baseline.ALS:
+                return values - asymmetric_least_squares(values, self.step)
+            case Baseline.EMSC:
+                return emsc(values, np.array(self.learned.mean), self.degree)
+
+    def finished(self, corrected: np.ndarray) -> np.ndarray:
+        """Return corrected (spectra, points) after derivative and scaling, in float32: the model's input."""
+
+        def finish(values: np.ndarray) -> np.ndarray:
+            return scaled(
+                derivative(values, self.derivative, self.step) if self.derivative else values, self.scaling
+            )
+
+        return _known_rows(finish, corrected, np.float32)
+
+    def apply(self, values: np.ndarray) -> np.ndarray:
+        """Return the model's (spectra, points) input for resampled values, in float32. NaN rows stay NaN."""
+        return self.finished(self.corrected(values))
+
+
+def shapes_of(corrected: np.ndarray) -> np.ndarray:
+    """Return corrected (spectra, points) as novelty sees them: z-scored, without the noisy derivative."""
+    return scaled(corrected, Scaling.Z_SCORE).astype(np.float32)
+
+
+def _known_rows(step: Callable[[np.ndarray], np.ndarray], values: np.ndarray, kind: type) -> np.ndarray:
+    if (known := ~np.isnan(values[:, 0])).all():
+        return step(values).astype(kind, copy=False)
+    result = np.full(values.shape, np.nan, kind)
+    if known.any():
+        result[known] = step(values[known])
+    return result
 
 
 def shared_axis(spectra: Sequence[Spectrum], low: float | None, high: float | None) -> np.ndarray:
@@ -106,8 +197,8 @@ def resample(spectra: Sequence[Spectrum], wavenumbers: np.ndarray) -> Resampled:
     low, high, step = wavenumbers[0], wavenumbers[-1], float(np.median(np.diff(wavenumbers)))
     for row, spectrum in zip(values, spectra, strict=True):
         axis = spectrum.wavenumbers
-        if axis[0] > low + step or axis[-1] < high - step:
-            flags.append(f"it covers {axis[0]:.0f} to {axis[-1]:.0f} cm⁻¹, not {low:.0f} to {high:.0f}")
+        if flag := _shortfall(axis, low, high, step):
+            flags.append(flag)
             continue
         inside = slice(max(axis.searchsorted(low + step / 2) - 1, 0), axis.searchsorted(high - step / 2) + 1)
         if (gap := np.diff(axis[inside]).max(initial=0)) > max(_WIDEST_GAP_CM, 4 * step):
@@ -117,6 +208,11 @@ def resample(spectra: Sequence[Spectrum], wavenumbers: np.ndarray) -> Resampled:
         if flags[-1] != EMPTY and np.isfinite(measured).all():
             row[:] = np.interp(wavenumbers, axis[inside], measured)
     return Resampled(values, flags)
+
+
+def _shortfall(axis: np.ndarray, low: float, high: float, step: float) -> str | None:
+    short = axis[0] > low + step or axis[-1] < high - step
+    return f"it covers {axis[0]:.0f} to {axis[-1]:.0f} cm⁻¹, not {low:.0f} to {high:.0f}" if short else None
 
 
 def flag_of(values: np.ndarray) -> str | None:
@@ -149,9 +245,8 @@ def median_of_replicates(spectra: Sequence[Spectrum], scans: Resampled) -> tuple
         np.array([np.median(scans.values[numbers], axis=0) for numbers in kept]),
         [scans.flags[numbers[0]] for numbers in kept],
     )
-    return [
-        replace(first, name=first.sample or first.name) for first in (spectra[n[0]] for n in kept)
-    ], joined
+    firsts = [replace(spectra[numbers[0]], scans=len(numbers), position=None) for numbers in kept]
+    return [replace(first, name=first.sample or first.name) for first in firsts], joined
 
 
 def rubber_band(values: np.ndarray) -> np.ndarray:
@@ -180,6 +275,24 @@ def polynomial_baseline(values: np.ndarray, degree: int) -> np.ndarray:
         for _ in range(POLYNOMIAL_ROUNDS):
             np.minimum(rows, rows @ basis @ basis.T, out=rows)
     return baselines @ basis @ basis.T
+
+
+def asymmetric_least_squares(values: np.ndarray, step: float) -> np.ndarray:
+    """Return the (spectra, points) baselines by Eilers' method, as stiff in cm⁻¹ whatever the `step` in cm⁻¹."""
+    from pybaselines import Baseline as Fitter
+
+    fitter = Fitter(np.arange(values.shape[1]), check_finite=False, assume_sorted=True)
+    return np.array([fitter.asls(row, lam=(_ALS_STIFFNESS_CM / step) ** 4)[0] for row in values])
+
+
+def emsc(values: np.ndarray, reference: np.ndarray, degree: int) -> np.ndarray:
+    """Return (spectra, points) by extended multiplicative signal correction: with `reference`'s baseline and scale."""
+    require_extra("spectra", "chemotools")
+    from chemotools.scatter import ExtendedMultiplicativeScatterCorrection
+
+    correction = ExtendedMultiplicativeScatterCorrection(order=degree, reference=reference)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return np.asarray(correction.fit(reference[None]).transform(values))
 
 
 def derivative(values: np.ndarray, order: int, step: float) -> np.ndarray:

@@ -1,16 +1,19 @@
 """One measured spectrum."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 
 from ..core.errors import InputError
+from .choices import Technique
 
 MIN_POINTS = 8
 MAX_POINTS = 100_000
 MAX_SPECTRA = 200_000  # In one file.
 MAX_VALUES = 2**26
+CIRCUMSTANCES = ("instrument", "site", "date")  # The fields that say how a spectrum was measured.
 _PERCENT_FROM = 2.0  # No sample lets twice the light through.
 
 
@@ -25,6 +28,12 @@ class Spectrum:
     subject: str = ""
     sample: str = ""  # Replicate scans share it. Without one, a spectrum has none.
     converted: bool = False  # From transmittance.
+    instrument: str = ""
+    site: str = ""
+    date: str = ""
+    position: tuple[float, float] | None = None  # In a map: x and y, in the file's unit.
+    technique: Technique | None = None  # If the file says.
+    scans: int = 1  # That it is the median of.
 
     def as_absorbance(self) -> Self:
         """Return the spectrum as absorbance, from transmittance as a fraction or in percent."""
@@ -32,7 +41,8 @@ class Spectrum:
             return self
         full = 100 if np.fmax.reduce(self.values) > _PERCENT_FROM else 1
         with np.errstate(divide="ignore"):
-            return replace(self, values=-np.log10(np.maximum(self.values, 0) / full), converted=True)
+            values = -np.log10(np.maximum(self.values, 0) / full)
+        return replace(self, values=values, converted=True, technique=Technique.FTIR)
 
 
 def spectra_from_rows(wavenumbers: np.ndarray, rows: np.ndarray) -> list[Spectrum]:
@@ -56,10 +66,40 @@ def spectra_from_rows(wavenumbers: np.ndarray, rows: np.ndarray) -> list[Spectru
     return [Spectrum(axis, row) for row in values]
 
 
+def technique_of(spectra: Sequence[Spectrum]) -> Technique:
+    """Return the technique that the files state, or else the one that the spectra look like."""
+    stated = {spectrum.technique: spectrum for spectrum in spectra if spectrum.technique}
+    if len(stated) > 1:
+        raman, infrared = (stated[technique].name for technique in (Technique.RAMAN, Technique.FTIR))
+        raise InputError(
+            f"{raman} is a Raman spectrum, and {infrared} an infrared one; expected one technique, or --technique"
+        )
+    if stated:
+        return next(iter(stated))
+    some = spectra[:: len(spectra) // 100 + 1]
+    return Technique.FTIR if 2 * sum(map(_looks_infrared, some)) > len(some) else Technique.RAMAN
+
+
+def _looks_infrared(spectrum: Spectrum) -> bool:
+    """Tissue absorbs strongly at the amide II band, 1545 cm⁻¹, and hardly scatters there."""
+    axis, values = spectrum.wavenumbers, spectrum.values
+    if axis[-1] > 3900 and np.fmax.reduce(values) < 10:
+        return True
+    if axis[0] > 1450 or axis[-1] < 1650:
+        return False
+    methylene, dip, amide_two, valley, amide_one = np.interp((1450, 1485, 1545, 1590, 1650), axis, values)
+    return bool(amide_two > max(methylene, dip) and amide_one > max(valley, dip) and amide_two > valley)
+
+
 def check_count(spectra: int, points: int) -> None:
     """Raise InputError if that many spectra of that many points exceed the limits."""
     if spectra > MAX_SPECTRA or spectra * points > MAX_VALUES:
         raise InputError(f"holds over {MAX_SPECTRA:,} spectra or {MAX_VALUES:,} values; split it")
+
+
+def counts_up(values: np.ndarray) -> bool:
+    """Return whether (points,) values only number their rows or columns."""
+    return values[0] in (0, 1) and bool((np.diff(values) == 1).all())
 
 
 def is_axis(values: np.ndarray) -> bool:

@@ -13,9 +13,10 @@ from ...camera.formats.arrays import File, Upload, read_npy
 from ...core.errors import InputError, reading
 from ...core.files import read_limited, visible_files
 from ..spectrum import MAX_VALUES, Spectrum, spectra_from_rows
+from .cells import field_of
 from .instruments import reader_for
 from .label_sheet import LABEL_SHEET, Fields, find_sheet, listed_files
-from .tables import field_of, read_table
+from .tables import read_table
 
 MAX_BYTES = 512 * 2**20
 
@@ -72,7 +73,8 @@ def read_spectra(file: File, *, transmittance: bool = False) -> list[Spectrum]:
         if not spectra:
             raise InputError("holds no spectra")
     # OPUS numbers replicate scans in the suffix. A table's named or labelled rows are different samples.
-    sample = "" if any(s.name or s.label or s.subject for s in spectra) else PurePath(file.name).stem
+    apart = any(s.label or s.subject or (s.name and not s.position) for s in spectra)
+    sample = "" if apart else PurePath(file.name).stem
     names = [file.name] if len(spectra) == 1 else [f"{file.name}#{n + 1}" for n in range(len(spectra))]
     return [
         replace(s, name=s.name or name, sample=s.sample or sample)
@@ -81,7 +83,7 @@ def read_spectra(file: File, *, transmittance: bool = False) -> list[Spectrum]:
 
 
 def _read_npz(content: bytes) -> list[Spectrum]:
-    """`X` and `wavenumber`, and any of `name`, `label`, `subject` or `group`, and `sample`."""
+    """`X` and `wavenumber`, and any array that is named as a column of a label sheet is."""
     with zipfile.ZipFile(io.BytesIO(content)) as archive:
         if (size := sum(member.file_size for member in archive.infolist())) > MAX_BYTES:
             raise InputError(f"unpacks to {size:,} bytes; the limit is {MAX_BYTES:,}")

@@ -1,4 +1,4 @@
-"""A table that gives files, or the spectra of one table, their label, subject and sample."""
+"""A table that gives files, or the spectra of one table, their label, subject, sample, instrument, site and date."""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -8,9 +8,9 @@ from typing import TypeVar
 
 from ...core.errors import InputError, reading
 from ...core.files import visible_files
-from ...core.tables import MAX_TABLE_BYTES, from_text_cell, read_records, split_rows, to_number
-from ..spectrum import MIN_POINTS
-from .tables import FIELDS, field_of
+from ...core.tables import MAX_TABLE_BYTES, from_text_cell, read_records, split_rows
+from ..spectrum import CIRCUMSTANCES, MIN_POINTS
+from .cells import FIELDS, field_of
 
 T = TypeVar("T")
 Fields = dict[str, str]
@@ -29,12 +29,13 @@ def find_sheet(path: Path) -> Path | None:
         # It may be an instrument's export, with comments in any code page.
         for row in islice(split_rows(path.read_text("utf-8-sig", "replace")), 20):
             if {"name", "label"} <= set(map(field_of, row.cells)):
-                return path if sum(to_number(cell) is not None for cell in row.cells) < MIN_POINTS else None
+                numbered = sum(cell.removeprefix("X")[:1].isdecimal() for cell in row.cells)
+                return path if numbered < MIN_POINTS else None
     return None
 
 
 def listed_files(sheet: Path, folder: Path) -> dict[Path, Fields]:
-    """Return the label, subject and sample of each listed file. A row names a file, or all with one stem."""
+    """Return the fields of each listed file. A row names a file, or all with one stem."""
     named = defaultdict(list)
     for file in visible_files(folder, "**/*"):
         relative = file.relative_to(folder)
@@ -56,7 +57,7 @@ def match_rows(sheet: Path, named: Mapping[str, Sequence[T]], where: Path) -> di
                     raise InputError(f"line {line}: {name} is listed in line {lines[thing]} too")
                 result[thing] = {
                     key: from_text_cell(cells[key])
-                    for key in ("label", "subject", "sample")
+                    for key in ("label", "subject", "sample", *CIRCUMSTANCES)
                     if cells.get(key)
                 }
         if not result:

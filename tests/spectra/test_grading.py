@@ -9,9 +9,12 @@ import pytest
 
 from cortimap.core.choices import SpectraKind
 from cortimap.core.tissue import UNDECIDED
+from cortimap.spectra.explanation import activation_profile
 from cortimap.spectra.formats.files import read_spectra
-from cortimap.spectra.grader import Grader, activation_profile, decide
+from cortimap.spectra.grader import Grader, decide
 from support import refusal, simulated_spectra, succeed
+
+PEAKS = np.array([750, 1000, 1250, 1450, 1650])
 
 
 def predicted(model, *files):
@@ -32,7 +35,11 @@ def test_every_kind_grades_new_subjects(kind, cascade, table, new_table, tmp_pat
     grades = predicted(model, new_table)
     assert accuracy(grades, new_table) >= 0.7
     assert all(sum(g["probabilities"].values()) == pytest.approx(1, abs=1e-4) for g in grades if g["grade"])
-    assert Grader.load(model).card.second_stage == ([1, 3] if cascade else [])
+    grader = Grader.load(model)
+    assert grader.card.second_stage == ([1, 3] if cascade else [])
+    assessment = grader.assess(read_spectra(new_table))
+    support = grader.explain(assessment, np.flatnonzero(assessment.shown == 2).tolist())
+    assert np.abs(grader.card.preparation.wavenumbers[support.argmax()] - PEAKS).min() < 60
 
 
 def test_clara_runs_both_stages_without_torch_and_over_http(table, new_table, tmp_path, serve):
@@ -52,6 +59,11 @@ def test_clara_runs_both_stages_without_torch_and_over_http(table, new_table, tm
     assert accuracy(grades, new_table) >= 0.7
     explained = [grade for grade in grades if grade["activation"]]
     assert len(list((tmp_path / "maps").glob("*.png"))) == len(explained) >= 8
+    assert {grade["grade"] for grade in explained if max(grade["activation"]) == 1} == {
+        "benign",
+        "low",
+        "high",
+    }
 
     served = (
         serve("--model", model)
@@ -74,10 +86,10 @@ def test_unsound_spectra_get_no_grade(grading_model, monkeypatch):
         ("it is empty", replace(good, values=0 * values)),
         ("it is empty", replace(good, values=np.nan * values)),
         ("it has missing values", replace(good, values=np.where(axis == 1000, np.nan, values))),
-        ("it covers 600 to 1784 cm⁻¹, not 600 to 1800", keeping(axis < 1790)),
-        ("it covers 616 to 1800 cm⁻¹, not 600 to 1800", keeping(axis > 610)),
+        ("it covers 600 to 1768 cm⁻¹, not 616 to 1784", keeping(axis < 1770)),
+        ("it covers 632 to 1800 cm⁻¹, not 616 to 1784", keeping(axis > 630)),
         ("it has a gap of 40 cm⁻¹ between two points", keeping((axis <= 840) | (axis >= 880))),
-        ("it is unlike the training data", replace(good, values=values[::-1])),
+        ("it is unlike the training data", replace(good, values=values + (axis > 1100) * np.ptp(values))),
     ]
     grader = Grader.load(grading_model)
     assessment = grader.assess([good, *(spectrum for _, spectrum in cases)])
@@ -91,7 +103,11 @@ def test_unsound_spectra_get_no_grade(grading_model, monkeypatch):
     assert (overflowed.grade, overflowed.probabilities) == (None, None)
 
 
-def test_stock_onnx_runtime_gives_the_same_probabilities(grading_model, new_table):
+def test_stock_onnx_runtime_gives_the_same_probabilities(table, new_table, tmp_path):
+    grading_model = tmp_path / "model.onnx"
+    succeed(
+        "spectra", "train", table, "--kind", "pca-lda", "--no-align", "--folds", 0, "--out", grading_model
+    )
     values = np.array([spectrum.values for spectrum in read_spectra(new_table)], np.float32)
     prepared = (values - values.mean(axis=1, keepdims=True)) / values.std(axis=1, keepdims=True)
     session = onnxruntime.InferenceSession(grading_model, providers=["CPUExecutionProvider"])
@@ -146,6 +162,13 @@ def test_grading_beside_live_maps(serve_simulator, grading_model, new_table, mod
     reply = server.ok("POST", "/v1/spectra/classify", content=new_table.read_bytes())
     assert accuracy(reply["grades"], new_table) >= 0.9
     assert reply["model"]["accuracy"]["patients"] == 18
+    assert [verdict["grade"] for verdict in reply["verdicts"]] == [
+        grade["grade"] for grade in reply["grades"]
+    ]
+    for form, start in (("csv", "sample,subject,grade"), ("html", "24 samples")):
+        assert (
+            start in server.post(f"/v1/spectra/classify?format={form}", content=new_table.read_bytes()).text
+        )
     assert server.post("/v1/spectra/classify", content=b"hello").status_code == 422
     assert server.post("/v1/spectra/classify?model=other", content=b"").status_code == 404
     assert "takes a cube" in refusal("spectra", "predict", new_table, "--model", models / "svm.onnx")

@@ -5,8 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pybaselines import Baseline as Fitter
 
-from cortimap.core.choices import Scaling
 from cortimap.spectra import preparation
+from cortimap.spectra.choices import Baseline, Scaling
 from cortimap.spectra.preparation import Preparation
 from support import simulated_spectra
 
@@ -44,3 +44,12 @@ def test_the_median_joins_a_samples_sound_scans():
     (row,), (values, flags) = RESAMPLING.model_copy(update={"median": True}).resample([clipped, *scans])
     assert (row.name, flags) == ("one", [None])
     np.testing.assert_allclose(values[0], np.median(VALUES[:3], axis=0))
+
+
+def test_als_and_emsc_take_away_what_varies_in_the_background():
+    slope = np.linspace(0, 5, 151)
+    als = RESAMPLING.model_copy(update={"baseline": Baseline.ALS})
+    np.testing.assert_allclose(als.apply(VALUES + slope), als.apply(VALUES), atol=0.05)
+    assert np.median(als.apply(VALUES + slope)) < 0.2
+    emsc = RESAMPLING.model_copy(update={"baseline": Baseline.EMSC}).fitted(SPECTRA)
+    np.testing.assert_allclose(emsc.apply(3 * VALUES + slope**2), emsc.apply(VALUES), atol=1e-4)

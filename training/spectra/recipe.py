@@ -4,7 +4,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ...core.choices import Baseline, Scaling, SpectraKind
+from ...core.choices import SpectraKind
+from ...spectra.choices import Baseline, Scaling, Technique
 
 if TYPE_CHECKING:
     from ...spectra.preparation import Preparation
@@ -39,8 +40,8 @@ class SpectraRecipe:
         return f"{self.kind} cascade" if self.cascade and self.kind != SpectraKind.CLARA else str(self.kind)
 
     def preparation(self, resampling: "Preparation") -> "Preparation":
-        """Return `resampling` with the steps of the kind's paper, except those that the user chose."""
+        """Return `resampling` with the steps of its technique and the kind's paper, unless the user chose others."""
         baseline = Baseline.RUBBER_BAND if self.kind in _FTIR_KINDS else Baseline.NONE
-        return resampling.model_copy(
-            update={"baseline": baseline, "scaling": Scaling.Z_SCORE} | self.preparation_overrides
-        )
+        raman, infrared = (resampling.technique == each for each in (Technique.RAMAN, Technique.FTIR))
+        steps = {"despike": raman, "align": raman, "suppress_air": infrared, "baseline": baseline}
+        return resampling.model_copy(update=steps | {"scaling": Scaling.Z_SCORE} | self.preparation_overrides)

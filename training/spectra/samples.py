@@ -3,7 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
 
@@ -11,13 +11,14 @@ import numpy as np
 
 from ...core.errors import InputError
 from ...core.progress import tracked
+from ...spectra.formats.cells import MISSING
 from ...spectra.formats.files import find_files
 from ...spectra.formats.label_sheet import LABEL_SHEET, find_sheet, match_rows
-from ...spectra.formats.tables import MISSING
 from ...spectra.preparation import Preparation, Resampled, replicates
 from ...spectra.spectrum import Spectrum
 
 _MAX_CLASSES = 254
+_TIME_OF_DAY = re.compile(r"[T ]+\d\d?:\d\d.*")
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,14 +26,13 @@ class Samples:
     """Rows on one axis. A row is one spectrum, or the median of a sample's scans."""
 
     classes: dict[int, str]
-    resampling: Preparation  # The axis, and whether replicates are joined.
+    resampling: Preparation  # The axis, the technique, and whether replicates are joined.
     scans: list[list[Spectrum]]  # What each row was made from.
     names: np.ndarray
     labels: np.ndarray
     subjects: np.ndarray  # A row without one is its own.
     has_subjects: bool
     resampled: Resampled
-    _prepared: dict[Preparation, np.ndarray] = field(default_factory=dict)
 
     @classmethod
     def of(cls, spectra: Sequence[Spectrum], resampling: Preparation, known: Sequence[str] = ()) -> Self:
@@ -64,11 +64,22 @@ class Samples:
         """The indices of the rows without a flag, which may be trained on."""
         return np.flatnonzero([flag is None for flag in self.resampled.flags])
 
+    def scans_of(self, rows: np.ndarray) -> list[Spectrum]:
+        """Return the measured spectra that these rows were made from."""
+        return [scan for row in rows for scan in self.scans[row]]
+
     def prepared(self, preparation: Preparation) -> np.ndarray:
-        """Return the prepared (rows, points) values. All folds share them: preparation sees no other row or label."""
-        if preparation not in self._prepared:
-            self._prepared[preparation] = preparation.apply(self.resampled.values)
-        return self._prepared[preparation]
+        """Return all (rows, points) values, prepared with what they themselves teach: to describe, not to score."""
+        scans = self.scans_of(np.arange(len(self.labels)))
+        preparation = preparation.fitted(scans)
+        return preparation.apply(preparation.resample(scans)[1].values)
+
+    def circumstance(self, field: str) -> np.ndarray:
+        """Return each row's instrument, site or date, in one spelling; "" where it has none."""
+        texts = [getattr(scans[0], field) for scans in self.scans]
+        texts = [_TIME_OF_DAY.sub("", text) for text in texts] if field == "date" else texts
+        spellings = _spellings(texts)
+        return np.array([spellings[_key(text)] for text in texts])
 
     def subjects_of(self, label: int) -> np.ndarray:
         """Return the sorted names of the subjects who have a spectrum with this label."""

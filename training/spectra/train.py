@@ -17,6 +17,7 @@ from ...models.onnx_file import OUTPUT, SPECTRUM, serialise
 from ...models.rules import NoveltyRule
 from ...spectra.card import ACTIVATION, IMAGE, SpectraCard
 from ...spectra.grader import Grader, novelty_distances
+from ...spectra.preparation import shapes_of
 from ...spectra.wavelet import SIDE
 from ..graphs import GraphWriter
 from .classical.auto import choose, fit_chosen
@@ -34,6 +35,12 @@ Fit = Callable[[TrainingSet], Stage]
 def train(samples: Samples, recipe: SpectraRecipe, rows: np.ndarray | None = None) -> Grader:
     """Return a model trained on those of `rows` that are not flagged; by default, on all such rows."""
     rows = samples.usable if rows is None else np.intersect1d(rows, samples.usable)
+    preparation, fits = recipe.preparation(samples.resampling), _fits(recipe)
+    resampled = np.empty((0, preparation.points))
+    if len(rows):  # What the preparation learns, it learns from these rows alone.
+        preparation = preparation.fitted(scans := samples.scans_of(rows))
+        _, (resampled, flags) = preparation.resample(scans)
+        rows, resampled = (each[[flag is None for flag in flags]] for each in (rows, resampled))
     labels, targets, counts = np.unique(samples.labels[rows], return_inverse=True, return_counts=True)
     if len(labels) < 2 or counts.min() < 2:
         found = ", ".join(f"{count} {samples.classes[n]}" for n, count in zip(labels, counts, strict=True))
@@ -41,14 +48,11 @@ def train(samples: Samples, recipe: SpectraRecipe, rows: np.ndarray | None = Non
             f"the usable training spectra are {found or 'none'}; "
             "expected two classes or more, with at least two in every one"
         )
-    preparation, fits = recipe.preparation(samples.resampling), _fits(recipe)
+    dataset, graph = TrainingSet(resampled, targets, samples.subjects[rows]), GraphWriter()
     if recipe.kind == SpectraKind.AUTO:
-        preparation, choice = choose(samples, rows, recipe)
+        preparation, choice = choose(dataset, preparation, recipe)
         fits = (partial(fit_chosen, choice, seed=recipe.seed),) * 2
-    dataset, graph = (
-        TrainingSet(samples.prepared(preparation)[rows], targets, samples.subjects[rows]),
-        GraphWriter(),
-    )
+    dataset = dataset._replace(values=preparation.finished(corrected := preparation.corrected(resampled)))
     pooled = np.zeros(len(labels), bool)
     if recipe.cascade or recipe.kind == SpectraKind.CLARA:
         pooled = (
@@ -57,14 +61,13 @@ def train(samples: Samples, recipe: SpectraRecipe, rows: np.ndarray | None = Non
             else _most_confused(dataset, recipe.seed)
         )
     stages = _write_stages(graph, dataset, pooled if pooled.sum() > 1 else pooled & False, *fits)
-    shapes = samples.prepared(preparation.for_novelty)
     card = SpectraCard(
         kind=recipe.kind,
         classes={label: samples.classes[label] for label in labels.tolist()},
         preparation=preparation,
         second_stage=labels[pooled].tolist() if pooled.sum() > 1 else [],
         wavelet=stages[-1].wavelet,
-        novelty=_novelty_rule(dataset._replace(values=shapes[rows]), recipe.seed),
+        novelty=_novelty_rule(dataset._replace(values=shapes_of(corrected)), recipe.seed),
         provenance=Provenance(
             patients=np.unique(dataset.subjects).tolist() if samples.has_subjects else [],
             samples=len(rows),

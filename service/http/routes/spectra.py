@@ -3,19 +3,21 @@
 import asyncio
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Annotated
+from typing import Annotated, Literal
 
-from fastapi import Query, Request
-from pydantic import BaseModel, Field
+from fastapi import Query, Request, Response
+from pydantic import BaseModel, Field, field_serializer
 
 from ....camera.formats.arrays import Upload
 from ....core.errors import InputError
 from ....models.card import Accuracy
 from ....spectra.formats.files import read_spectra
 from ....spectra.grader import Grade, Grader
-from ....spectra.preparation import Preparation
+from ....spectra.preparation import Learned, Preparation
+from ....spectra.verdict import Verdict, verdicts_csv, verdicts_of
 from ...faults import ConflictError, NotFoundError
 from ..access import Permission
+from ..replies import BINARY
 from ..routing import declared_router, needs
 from ..uploads import Uploads
 
@@ -33,16 +35,23 @@ class SpectraModel(BaseModel):
     accuracy: Accuracy | None = Field(
         description="Per spectrum, on subjects that the scored models had not seen."
     )
+    warnings: list[str] = Field(description="What the training data's labels are confounded with.")
+
+    @field_serializer("preparation")
+    def _settings(self, preparation: Preparation) -> Preparation:
+        """Without the thousands of numbers that it learned."""
+        return preparation.model_copy(update={"learned": Learned()})
 
     @classmethod
     def of(cls, grader: Grader) -> "SpectraModel":
-        fields = ("kind", "classes", "preparation", "accuracy")
+        fields = ("kind", "classes", "preparation", "accuracy", "warnings")
         return cls(id=grader.id, name=grader.name, **{name: getattr(grader.card, name) for name in fields})
 
 
 class Grades(BaseModel):
     model: SpectraModel
-    grades: list[Grade]
+    verdicts: list[Verdict] = Field(description="One per sample.")
+    grades: list[Grade] = Field(description="One per scan.")
 
 
 class SpectraService:
@@ -66,27 +75,41 @@ async def spectra_models(request: Request) -> list[SpectraModel]:
     return [SpectraModel.of(grader) for grader in request.app.state.spectra_service.graders]
 
 
-@router.post("/classify")
+@router.post(
+    "/classify",
+    response_model=Grades,
+    responses={200: {"content": {"text/csv": BINARY, "text/html": BINARY}}},
+)
 @needs(Permission.WATCH, upload=True)
 async def grade_spectra(
     request: Request,
     model: Annotated[str | None, Query(description="By name; the default is the first.")] = None,
-    explain: Annotated[bool, Query(description="Add CLARA's class activation.")] = False,
+    explain: Annotated[bool, Query(description="Add which wavenumbers spoke for each grade.")] = False,
+    form: Annotated[
+        Literal["json", "csv", "html"],
+        Query(alias="format", description="The verdicts as a table, or as a report."),
+    ] = "json",
     transmittance: Annotated[
         bool, Query(description="A table holds transmittance, and does not say so.")
     ] = False,
-) -> Grades:
-    """Grade the spectra in one instrument file or table, which may hold 10,000."""
+) -> Grades | Response:
+    """Grade the samples and scans in one instrument file or table, which may hold 10,000 spectra."""
     spectra_service: SpectraService = request.app.state.spectra_service
     grader = spectra_service.get(model)
 
-    def grade(upload: Upload) -> Grades:
+    def grade(upload: Upload) -> Grades | Response:
         spectra = read_spectra(upload, transmittance=transmittance)
         if len(spectra) > MAX_SPECTRA:
             raise InputError(f"{upload}: holds {len(spectra):,} spectra; the limit is {MAX_SPECTRA:,}")
-        return Grades(
-            model=SpectraModel.of(grader), grades=grader.grades(grader.assess(spectra), explain=explain)
-        )
+        verdicts = verdicts_of(grader, assessment := grader.assess(spectra))
+        if form == "csv":
+            return Response(verdicts_csv(verdicts), media_type="text/csv")
+        if form == "html":
+            from ....spectra.report import verdict_page
+
+            return Response(verdict_page(grader, assessment, verdicts), media_type="text/html")
+        grades = grader.grades(assessment, explain=explain)
+        return Grades(model=SpectraModel.of(grader), verdicts=verdicts, grades=grades)
 
     async with spectra_service.uploads.received(request) as upload:
         return await asyncio.wrap_future(spectra_service.thread.submit(grade, upload))

@@ -7,10 +7,9 @@ import numpy as np
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.svm import SVC
 
-from ....core.choices import Baseline
+from ....spectra.choices import Baseline
 from ....spectra.preparation import Preparation
 from ..recipe import SpectraRecipe
-from ..samples import Samples
 from ..training_set import Stage, TrainingSet
 from .estimators import fit_on_components, principal_components
 
@@ -26,19 +25,21 @@ def _model(name: str, classes: int) -> Any:
     return LinearDiscriminantAnalysis(priors=np.full(classes, 1 / classes))
 
 
-def choose(samples: Samples, rows: np.ndarray, recipe: SpectraRecipe) -> tuple[Preparation, tuple[str, int]]:
+def choose(
+    resampled: TrainingSet, usual: Preparation, recipe: SpectraRecipe
+) -> tuple[Preparation, tuple[str, int]]:
     """Return the preparation and the (model name, components) with the best held-out balanced accuracy.
 
     The steps that the user chose are kept.
     """
-    usual = recipe.preparation(samples.resampling)
     preparations = dict.fromkeys(
-        usual.model_copy(update=steps | recipe.preparation_overrides) for steps in _PREPARATIONS
+        usual.model_copy(update={key: steps[key] for key in steps.keys() - recipe.preparation_overrides})
+        for steps in _PREPARATIONS
     )
-    targets = np.unique(samples.labels[rows], return_inverse=True)[1]
+    targets = resampled.targets
     weights, scores = 1 / np.bincount(targets)[targets], {}
     for preparation in preparations:
-        dataset = TrainingSet(samples.prepared(preparation)[rows], targets, samples.subjects[rows])
+        dataset = resampled._replace(values=preparation.apply(resampled.values))
         for training, held_out in (
             f for n in range(_REPEATS) for f in dataset.folds(_FOLDS, recipe.seed + n)
         ):

@@ -11,11 +11,13 @@ import onnx
 from ....models.card import Accuracy
 from ....models.onnx_file import serialise
 from ....spectra.grader import Grader
+from ....spectra.verdict import pooled_grade
 from ...metrics import Metrics, Tally, mean_metrics
 from ...scoring import summed
 from ..recipe import SpectraRecipe
 from ..samples import Samples
-from .cross_validation import SplitResult, ValidationPlan, cross_validate, subject_grade
+from .confounding import confounders
+from .cross_validation import SplitResult, ValidationPlan, cross_validate
 
 PAPER_METRICS = ("auc", "overall_accuracy", "ppv", "npv", "specificity", "balanced_accuracy")
 KEY_METRICS = (
@@ -37,7 +39,7 @@ class Scores:
     def __init__(
         self, samples: Samples, outcomes: Sequence[SplitResult], *, plain: bool, per_subject: bool
     ) -> None:
-        tallies, self.by_split = [], []
+        tallies, self.by_split, classes = [], [], np.array(list(samples.classes))
         for outcome in outcomes:
             rows, shown = outcome.split.test, outcome.plain if plain else outcome.shown
             self.by_split.append(_tally(samples, samples.labels[rows], shown, outcome.probabilities))
@@ -52,12 +54,15 @@ class Scores:
                 )
                 if per_subject:  # One grade for each class that the subject carries.
                     votes = [
-                        subject_grade(probabilities[truth == n], labels[truth == n], outcome.second_stage)
+                        pooled_grade(
+                            probabilities[truth == n], labels[truth == n], classes, outcome.second_stage
+                        )
                         for n in np.unique(truth)
                     ]
                     truth, (probabilities, labels) = np.unique(truth), map(np.array, zip(*votes, strict=True))
                 tallies.append((subject, _tally(samples, truth, labels, probabilities)))
-        self._tallies = [tally for _, tally in sorted(summed(tallies).items(), key=lambda item: item[0])]
+        self.by_subject = dict(sorted(summed(tallies).items(), key=lambda item: item[0]))
+        self._tallies = list(self.by_subject.values())
         self.total = sum(self._tallies[1:], self._tallies[0])
 
     def mean_over_subjects(self) -> Metrics:
@@ -118,19 +123,19 @@ def _interval(values: np.ndarray) -> list[float] | None:
 def with_accuracy(
     grader: Grader, samples: Samples, recipe: SpectraRecipe, folds: int, scheduler: str | None
 ) -> Grader:
-    """Return the model with its recipe's accuracy on held-out subjects in its card; unchanged if they are too few."""
+    """Return the model with its data's confounders in its card, and its recipe's accuracy if subjects suffice."""
+    findings: dict[str, Any] = {"warnings": list(confounders(samples).values())}
     subjects = [len(samples.subjects_of(label)) for label in samples.classes]
-    if folds < 2 or not samples.has_subjects or min(subjects) < 3:
-        return grader
-    outcomes = cross_validate(
-        samples, recipe, ValidationPlan(folds=folds, repeats=1, seed=recipe.seed), scheduler
-    )
-    shown, plain = (
-        Scores(samples, outcomes, plain=p, per_subject=False).total.metrics() for p in (False, True)
-    )
-    accuracy = Accuracy(patients=len(np.unique(samples.subjects)), shown=shown, plain=plain)
+    if folds >= 2 and samples.has_subjects and min(subjects) >= 3:
+        outcomes = cross_validate(
+            samples, recipe, ValidationPlan(folds=folds, repeats=1, seed=recipe.seed), scheduler
+        )
+        shown, plain = (
+            Scores(samples, outcomes, plain=p, per_subject=False).total.metrics() for p in (False, True)
+        )
+        findings["accuracy"] = Accuracy(patients=len(np.unique(samples.subjects)), shown=shown, plain=plain)
     graph = onnx.load_model_from_string(grader.content).graph
-    return Grader(serialise(graph, grader.card.model_copy(update={"accuracy": accuracy})), grader.name)
+    return Grader(serialise(graph, grader.card.model_copy(update=findings)), grader.name)
 
 
 def aggregated_accuracy(confusion: np.ndarray, pooled: np.ndarray) -> dict[str, float]:

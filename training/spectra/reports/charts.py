@@ -1,4 +1,4 @@
-"""Pictures of single samples: what CLARA looked at, and how far an ensemble agrees."""
+"""The picture of how far an ensemble agrees."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -6,22 +6,6 @@ from typing import Any
 import numpy as np
 
 from ...reports.figures import chart, line_colours
-from .peaks import WAVENUMBER
-
-
-def activation_chart(
-    wavenumbers: np.ndarray, values: np.ndarray, activation: np.ndarray, title: str
-) -> bytes:
-    """Return a PNG of a (points,) spectrum over `wavenumbers` in cm⁻¹, shaded by its activation from 0 to 1."""
-    with chart(WAVENUMBER, "Prepared spectrum", size=(8.4, 3.4)) as result:
-        result.axes.plot(wavenumbers, values, color="0.1", lw=1)
-        extent = *wavenumbers[[0, -1]], *result.axes.get_ylim()
-        shade = result.axes.imshow(
-            [activation], "Oranges", extent=extent, aspect="auto", vmin=0, vmax=1, alpha=0.6
-        )
-        result.axes.figure.colorbar(shade, label="Class activation")
-        result.axes.set_title(title)
-    return result.png
 
 
 def ensemble_chart(classes: dict[int, str], opinions: Sequence[dict[str, Any]]) -> bytes:

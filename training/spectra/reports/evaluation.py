@@ -1,5 +1,6 @@
 """The report of `cortimap spectra evaluate`."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -7,15 +8,20 @@ from typing import Any
 import numpy as np
 
 from ....core.files import write_json
+from ....spectra.charts import explanation_chart
+from ....spectra.preparation import shapes_of
+from ....spectra.spectrum import CIRCUMSTANCES
 from ...evaluation.evaluate import FORMAT_VERSION, PLAIN
 from ...reports.figures import lines_chart, reliability_chart, roc_chart
 from ...reports.page import Section, Table, confusion_table, title_of, with_interval, write_page
+from ..evaluation.confounding import confounders
 from ..evaluation.cross_validation import SplitResult
 from ..evaluation.scoring import KEY_METRICS, PAPER_METRICS, Scores, aggregated_accuracy
 from ..samples import Samples
 from .peaks import describe
 
 _CLASS_METRICS = ("sensitivity", "specificity", "ppv", "npv", "f1", "auc")
+_TOO_GOOD = 0.99
 _VIEWS = {"per_spectrum": (False, False), "per_subject": (False, True), "plain_per_spectrum": (True, False)}
 _EXPLANATION = (
     "A spectrum that is saturated, empty or unlike the training data gets no grade, which counts as wrong; "
@@ -40,14 +46,27 @@ def write_report(
     first = next(iter(results))
     kinds = {name: _figures(samples, results[name], views, scores[first]) for name, views in scores.items()}
     data, peaks = describe(samples, steps)
-    sections = [_summary(kinds), *data, *(_details(name, kinds[name], scores[name]) for name in kinds)]
-    warnings = [f"This evaluation leaks, so it overstates what a new subject would get. {header['leak']}"]
-    write_page(
-        folder / "report.html", f"Spectra: {header['protocol']}", warnings * bool(header["leak"]), sections
-    )
+    sections = [
+        _summary(kinds),
+        *data,
+    ]
+    for name in kinds:
+        sections += [
+            _details(name, kinds[name], scores[name]),
+            _reasons(name, kinds[name], samples, results[name]),
+        ]
+    confounded = confounders(samples)
+    warnings = [*confounded.values(), *_unchecked(samples, kinds)]
+    if header["leak"]:
+        warnings.insert(
+            0, f"This evaluation leaks, so it overstates what a new subject would get. {header['leak']}"
+        )
+    write_page(folder / "report.html", f"Spectra: {header['protocol']}", warnings, sections)
     figures = {
         "format_version": FORMAT_VERSION,
         **header,
+        "confounded_with": list(confounded),
+        "warnings": warnings,
         "mean": kinds[first]["mean"],
         "kinds": kinds,
         "peaks": peaks,
@@ -65,6 +84,7 @@ def _figures(
         **{view: scores.summary() for view, scores in views.items()},
     }
     figures |= {"over_folds": spectra.over_splits(), "folds": [outcome.settings for outcome in outcomes]}
+    figures["misgraded"] = _misgraded(views["per_subject"])
     if views is not rival:
         figures["against_first"] = spectra.against(rival["per_spectrum"])
     each = [
@@ -76,6 +96,75 @@ def _figures(
         settings["second_stage"] = [samples.classes[label] for label in outcome.second_stage]
     return figures | (
         {"cascade": {key: float(np.mean([e[key] for e in each])) for key in each[0]}} if each else {}
+    )
+
+
+def _unchecked(samples: Samples, kinds: dict[str, Any]) -> list[str]:
+    """A warning if a figure is too good to believe, and nothing says how the spectra were measured."""
+    best = max(
+        figures["plain_per_spectrum"]["figures"]["balanced_accuracy"] or 0 for figures in kinds.values()
+    )
+    if best < _TOO_GOOD or any((samples.circumstance(field) != "").any() for field in CIRCUMSTANCES):
+        return []
+    return [
+        f"A balanced accuracy of {best:.3f} is also what comes out where label and instrument are confounded. "
+        "That could not be checked: add instrument, site and date to the label sheet."
+    ]
+
+
+def _misgraded(per_subject: Scores) -> list[dict[str, Any]]:
+    """Each subject and class that was not always graded rightly, the worst first."""
+    names = [*per_subject.total.classes.values(), "no grade"]
+    found = [
+        {
+            "subject": subject,
+            "class": names[truth],
+            "tested": int(counts.sum()),
+            "graded_as": {names[n]: int(count) for n, count in enumerate(counts) if count and n != truth},
+        }
+        for subject, tally in per_subject.by_subject.items()
+        for truth, counts in enumerate(tally.confusion)
+        if counts[truth] < counts.sum()
+    ]
+    return sorted(found, key=lambda entry: -sum(entry["graded_as"].values()) / entry["tested"])
+
+
+def _reasons(
+    name: str, figures: dict[str, Any], samples: Samples, outcomes: Sequence[SplitResult]
+) -> Section:
+    shapes, curves = shapes_of(samples.resampled.values[samples.usable]), {}
+    for label, title in samples.classes.items():
+        if supports := [outcome.explanations[label] for outcome in outcomes if label in outcome.explanations]:
+            support, own = np.mean(supports, axis=0), shapes[samples.labels[samples.usable] == label]
+            curves[title] = own.mean(axis=0), support / max(support.max(), 1e-12)
+    caption = (
+        "Which wavenumbers spoke for each class, in its rightly graded test spectra: the mean over the folds"
+    )
+    charts = {caption: explanation_chart(samples.resampling.wavenumbers, curves)} if curves else {}
+    choices = Counter(map(_settings_text, figures["folds"])).most_common()
+    wrong = [
+        [
+            entry["subject"],
+            entry["class"],
+            ", ".join(f"{c} ({n} of {entry['tested']})" for c, n in entry["graded_as"].items()),
+        ]
+        for entry in figures["misgraded"]
+    ]
+    tables = [Table(["Preparation and model", "Folds"], choices, "What was chosen")]
+    tables += [
+        Table(["Subject", "Class", "Graded as, in so many tests"], wrong, "Misgraded subjects")
+    ] * bool(wrong)
+    return Section(
+        f"{name}: why, and for whom it failed", ["No subject was misgraded."] * (not wrong), tables, charts
+    )
+
+
+def _settings_text(fold: dict[str, Any]) -> str:
+    settings = [*fold.items(), *(item for stage in fold["stages"] for item in stage.items())]
+    return ", ".join(
+        key.replace("_", " ") + ("" if value is True else f" {value}")
+        for key, value in settings
+        if isinstance(value, str | int | float) and value and value != "none"
     )
 
 

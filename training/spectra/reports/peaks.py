@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 from scipy import signal, stats
 
-from ....core.choices import Baseline, Scaling
 from ....core.errors import InputError
+from ....spectra.charts import WAVENUMBER
+from ....spectra.choices import Baseline, Scaling, Technique
 from ...reports.figures import chart, line_colours, spectra_chart
 from ...reports.page import Section, Table
 from ..classical.estimators import principal_components
@@ -17,15 +18,19 @@ from ..samples import Samples
 _MOST_PEAKS = 12
 _PROMINENCE = 0.02  # Of the highest peak.
 _REACH_CM = 12.0  # How far a class's own peak may lie from the common one.
-WAVENUMBER = "Wavenumber (cm⁻¹)"
 
 
 def describe(samples: Samples, steps: dict[str, Any]) -> tuple[list[Section], list[dict[str, Any]]]:
     """Return the report's sections on the data, and one record per peak, with positions in cm⁻¹.
 
-    The baseline and scaling are the paper's, unless `steps` names others.
+    The baseline and scaling are the paper's, unless `steps` names others. Raman spectra are despiked.
     """
-    steps = {"baseline": Baseline.RUBBER_BAND, "scaling": Scaling.MIN_MAX} | steps | {"derivative": 0}
+    steps = {"despike": samples.resampling.technique == Technique.RAMAN} | steps
+    steps = (
+        {"baseline": Baseline.RUBBER_BAND, "scaling": Scaling.MIN_MAX}
+        | steps
+        | {"derivative": 0, "align": False}
+    )
     rows, axis = samples.usable, samples.resampling.wavenumbers
     if len(rows) < 4:
         raise InputError(f"{len(rows)} spectra are usable; expected at least 4")

@@ -13,9 +13,13 @@ from support import simulated_spectra
 
 def test_the_exported_radial_svm_agrees_with_scikit_learn(samples, dataset):
     new = simulated_spectra(seed=3)
-    assessment = train(samples, SpectraRecipe(SpectraKind.PCA_SVM)).assess(new)
+    grader = train(samples, SpectraRecipe(SpectraKind.PCA_SVM))
+    assessment = grader.assess(new)
     pca = principal_components(dataset.values, 30, 0)
-    seen, unseen = pca.transform(dataset.values), pca.transform(assessment.values)
+    seen, unseen = (
+        pca.transform(dataset.values),
+        pca.transform(grader.card.preparation.finished(assessment.corrected)),
+    )
     svm = SVC(decision_function_shape="ovo").fit(seen, samples.labels)
     platt = LogisticRegression(solver="newton-cholesky").fit(svm.decision_function(seen), samples.labels)
     expected = platt.predict_proba(svm.decision_function(unseen))

@@ -3,7 +3,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from cortimap.core.choices import SpectraKind, SpectraProtocol
+from cortimap.core.choices import SpectraKind
+from cortimap.spectra.choices import SpectraProtocol
 from cortimap.training.spectra.evaluation.cross_validation import ValidationPlan, cross_validate
 from cortimap.training.spectra.evaluation.scoring import Scores
 from cortimap.training.spectra.recipe import SpectraRecipe
@@ -13,7 +14,7 @@ from support import refusal, simulated_spectra, succeed, write_spectra
 
 def test_no_subject_is_on_both_sides_and_shuffled_labels_score_chance(samples):
     for protocol in (SpectraProtocol.UNSEEN_SUBJECT, SpectraProtocol.ONE_PER_CLASS):
-        for _, test in ValidationPlan(protocol).splits(samples):
+        for _, test, _ in ValidationPlan(protocol).splits(samples):
             assert not set(samples.subjects[test]) & set(np.delete(samples.subjects, test))
             assert set(samples.labels[test]) == {1, 2, 3}
     spectra = simulated_spectra(45)

@@ -37,3 +37,13 @@ def test_the_report_compares_kinds_and_keeps_names_as_text(tmp_path):
     assert peak["mann_whitney_p"]["<b>$low$ / benign"] == pytest.approx(
         stats.mannwhitneyu(range(6), range(6, 12)).pvalue
     )
+
+
+def test_the_report_names_the_choice_and_the_misgraded(tmp_path):
+    spectra = [replace(s, label="benign") if s.subject == "S0-2" else s for s in simulated_spectra(scans=2)]
+    table = write_spectra(tmp_path / "t.csv", spectra)
+    succeed("spectra", "evaluate", table, "--kind", "auto", "--folds", 3, "--repeats", 1, "--out", tmp_path)
+    misgraded = json.loads((tmp_path / "metrics.json").read_text())["kinds"]["auto"]["misgraded"]
+    assert {"subject": "S0-2", "class": "benign", "tested": 1, "graded_as": {"high": 1}} in misgraded
+    page = (tmp_path / "report.html").read_text()
+    assert all(text in page for text in ("S0-2", "despike, align", "model pca-", "Which wavenumbers spoke"))
