@@ -72,6 +72,7 @@ class SpectraService:
 @router.get("/models")
 @needs(Permission.WATCH)
 async def spectra_models(request: Request) -> list[SpectraModel]:
+    """List the spectra models, each with its preparation and accuracy."""
     return [SpectraModel.of(grader) for grader in request.app.state.spectra_service.graders]
 
 
