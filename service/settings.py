@@ -21,7 +21,6 @@ from ..navigation.formats.lenses import read_lens
 PREFIX = "CORTIMAP_"
 GENICAM, XIMEA, SIMULATOR = "genicam", "ximea", "simulator"
 CAMERAS = (XIMEA, GENICAM)
-CAMERA = GENICAM
 PAPER_FPS = 14.0
 _PATHS = (
     "model",

@@ -189,7 +189,7 @@ def tracking_state(mapped: MappedFrame) -> TrackingState:
         found=result.pose is not None,
         doubt=doubt,
         advice=doubt and doubt.advice,
-        renewed=result.calibrated_model.model is not tracking.given,
+        renewed=tracking.given not in (None, result.calibrated_model.model),
         points=tracking.points,
     )
 

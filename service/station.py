@@ -28,7 +28,7 @@ from .live.slow_lane import SlowLane
 from .rig.capture import exposure_control
 from .rig.rig import CameraRig
 from .rig.sources import open_source
-from .settings import CAMERA, Settings
+from .settings import CAMERAS, Settings
 from .telemetry import Telemetry
 
 logger = logging.getLogger(__name__)
@@ -56,7 +56,7 @@ class Station:
         self._camera_set_to: CameraSettings | None = None
         display = Display(plain=settings.plain, merge_blood=settings.merge_blood)
         self.defaults = Basis(CameraRig.from_settings(settings), self.library.models[0], display)
-        check_model(self.defaults, Origin.LIVE if settings.source == CAMERA else None)
+        check_model(self.defaults, Origin.LIVE if settings.source in CAMERAS else None)
         if settings.record and not settings.source:
             raise InputError("--record needs a --source")
         source = None
@@ -136,7 +136,7 @@ class Station:
 
     def choose_source(self, case: Case, name: str) -> None:
         with self.audited("source chosen", case) as action:
-            check_model(case.basis, Origin.LIVE if name == CAMERA else None)
+            check_model(case.basis, Origin.LIVE if name in CAMERAS else None)
             source, _ = open_source(name, self.settings, case.basis.rig)
             self.live.switch(None)
             case.navigation.drop("the source changed")

@@ -45,3 +45,10 @@ def warm_up(station: Station) -> None:
             cells = *(-(-size // SHIFT_CELL) for size in cube.shape), 2
             TemporalState(shares, shares, cube.brightness, plane).shifted(np.zeros(cells, np.int16))
     Motion().follow(np.random.default_rng(0).random((64, 64), np.float32), 0)
+    if station.compute.device == Device.CUDA:  # cuDNN and ONNX Runtime prepare anew for each input size.
+        rows, columns = station.defaults.rig.cube_shape
+        for model in station.library.models:
+            with contextlib.suppress(
+                Exception
+            ):  # The first frame meets the same fault, and hands over to the CPU.
+                model.engine.probabilities(to_gpu(np.ones((rows, model.card.bands, columns), np.float32)))

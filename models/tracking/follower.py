@@ -92,9 +92,9 @@ class Followed(NamedTuple):
 class Follower:
     """Holds all that one stream remembers. For one thread; `submit` runs the renewals of teaching beside it."""
 
-    def __init__(self, submit: Submit, compute: Compute | None = None) -> None:
+    def __init__(self, submit: Submit, compute: Compute | None = None, motion: Motion | None = None) -> None:
         self._submit, self._compute = submit, compute
-        self._motion = Motion()
+        self._motion = motion or Motion()
         self._given: CalibratedModel | None = None
         self._used: CalibratedModel | None = None
         self._taught: CurrentTeaching | None = None
@@ -245,12 +245,12 @@ class Follower:
 
 
 def follow_once(
-    calibrated_model: CalibratedModel, teaching: Teaching, cube: Cube, display: Display
+    calibrated_model: CalibratedModel, teaching: Teaching, cube: Cube, display: Display, motion: Motion
 ) -> Followed:
-    """The map of a lone frame, such as a frozen one, with the teaching made current for it."""
-    follower = Follower(at_once)
-    follower.map(calibrated_model, teaching, cube, 0, display)  # A renewal counts from the next frame.
-    return follower.map(calibrated_model, teaching, cube, 0, display, continues=False)
+    """The map of an earlier frame, whose motion is known, with the teaching made current for it."""
+    follower = Follower(at_once, motion=motion)
+    follower.map(calibrated_model, teaching, cube, motion.seconds, display)  # A renewal counts from the next.
+    return follower.map(calibrated_model, teaching, cube, motion.seconds, display, continues=False)
 
 
 def withheld(tissue_map: TissueMap, held: np.ndarray, roles: Roles) -> TissueMap:

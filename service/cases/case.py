@@ -37,7 +37,6 @@ from .basis import Basis, Offer, record_fields, restored_basis, restored_rig, wr
 from .lessons import Lessons
 from .presence import Presence
 from .record import FORMAT_VERSION, StoredCase, append_audit, audit_line
-from .review import Labelling
 
 logger = logging.getLogger(__name__)
 
@@ -71,7 +70,6 @@ class Case:
         self.navigation = Navigation(surroundings.live, self.audit)
         self.presence = Presence(surroundings.idle_s)
         self.recorder: Recorder | None = None
-        self.labelling: Labelling | None = None
         self.last_snapshot: str | None = None
         self.compared: dict[str, EarlierTumour] = {}  # By snapshot. Only to spare reading it for every frame.
         self.waiting_because: str | None = None
@@ -335,7 +333,6 @@ class Case:
             self.recorder.case = self.id
 
     def _let_go(self, cause: str) -> None:
-        self.labelling = None
         self.navigation.drop(cause)
         if self.recorder and self.recorder.case:  # Not one from --record that it has yet to take in.
             self.recorder = None

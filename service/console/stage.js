@@ -55,7 +55,7 @@ function show(pane, { packet, caption, picture, mode }) {
   pane.sharp.hidden = !(picture && packet?.sharp);
   if (picture && packet?.sharp) paintBitmap(pane.sharp, packet.sharp);
   pane.map.hidden = !(mode && packet?.labels) || hidden;
-  pane.map.style.opacity = mode === "overlay" ? String(store.opacity) : "";
+  pane.map.style.opacity = mode === "overlay" ? String(store.still?.kind === "LABELLING" ? 0.75 : store.opacity) : "";
   if (!mode || !packet?.labels) erase(pane.map);
   else if (store.layer && packet.values[store.layer]) paintLayer(pane.map, packet, store.layer);
   else paintMap(pane.map, packet, packet.labels, store.palette, mode, store.still || zoom() > 1.5 ? 5 : 3);

@@ -14,14 +14,16 @@ from starlette.requests import HTTPConnection
 from ...camera.cube import Cube
 from ...models.maps.mapping import CalibratedModel, Display, TissueMap, map_image
 from ...models.model import Model
+from ...models.tracking.follower import Tracking, follow_once
 from ..archive.labelling import Drafts
 from ..archive.playback import Playback
 from ..cases.case import Case
 from ..data_folder import SAFE_NAME
 from ..faults import ConflictError
+from ..live.config import PipelineConfig
 from ..live.guards import Withheld
 from ..live.kept import Holder
-from ..live.results import MappedFrame
+from ..live.results import FrameResult, MappedFrame
 from ..live.wakeup import Wakeup
 from ..state import State, current_state
 from ..station import Action, Station
@@ -93,17 +95,39 @@ class Context:
             reason, message = result.withheld or self.live.silence()
             raise ConflictError(f"frame {frame} had no map: {message}", reason)
         used, now = result.calibrated_model, config.calibrated_model.model
-        if _taught_on(frame, now) != _taught_on(frame, used.model):
-            used = CalibratedModel(now, used.calibration)
-        if used is result.calibrated_model and config.display == result.display:
-            cube = await asyncio.to_thread(used.cube_of, result.frame.pixels, stacked=result.display.plain)
-            shown = replace(shown, cube=cube)
-            return MappedFrame(replace(result, cube=cube, map=shown), shown)
-        shown = await self.classify(used, result.frame.pixels, config.display)
-        kept.show(
-            result := replace(
-                result, calibrated_model=used, display=config.display, cube=shown.cube, map=shown
+        retaught = _taught_on(frame, now) != _taught_on(frame, used.model)
+        if retaught or config.display != result.display:
+            mapped = await self._remapped(result, config, retaught=retaught)
+            kept.show(mapped.result)
+            return mapped
+        cube = await asyncio.to_thread(used.cube_of, result.frame.pixels, stacked=result.display.plain)
+        shown = replace(shown, cube=cube)
+        return MappedFrame(replace(result, cube=cube, map=shown), shown)
+
+    async def _remapped(self, result: FrameResult, config: PipelineConfig, *, retaught: bool) -> MappedFrame:
+        """Under the present display. Tracking's word on the frame stands, unless it is new to this teaching."""
+        used, tracking, pixels, display = (
+            result.calibrated_model,
+            result.tracking,
+            result.frame.pixels,
+            config.display,
+        )
+        assert tracking is not None
+        if retaught or tracking.allowed is None:
+            used, tracking = (
+                CalibratedModel(config.calibrated_model.model, used.calibration),
+                Tracking(tracking.motion),
             )
+        if tracking.given is None and config.teaching:
+            cube = await asyncio.to_thread(used.cube_of, pixels, stacked=display.plain)
+            followed = await asyncio.to_thread(
+                follow_once, used, config.teaching, cube, display, tracking.motion
+            )
+            shown, used, tracking = followed.map, followed.calibrated_model, followed.tracking
+        else:
+            shown = tracking.applied_to(await self.classify(used, pixels, display))
+        result = replace(
+            result, calibrated_model=used, display=display, cube=shown.cube, map=shown, tracking=tracking
         )
         return MappedFrame(result, shown)
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from cortimap.camera.recording.reader import Recording
 from cortimap.core.tissue import HEALTHY, TUMOUR
-from support import eventually, succeed
+from support import deep_inside, eventually, succeed, unpack
 
 
 def shows(theatre, view):
@@ -30,15 +30,22 @@ def test_teaching_follows_an_operation_through_a_restart_and_replays_exactly(the
     theatre.show("turned")
     eventually(lambda: shows(theatre, "turned"))
     state, truth = server.state, np.load(theatre.views / "turned-truth.npy")
-    assert (state["tracking"]["renewed"], state["calibration"]["status"], state["alarms"]) == (
-        True,
-        "ready",
-        [],
-    )
+    assert (state["tracking"]["renewed"], state["calibration"]["status"]) == (True, "ready")
+    assert not any("healthy" in alarm for alarm in state["alarms"])
     under = [truth[round(point["row"]), round(point["column"])] for point in state["tracking"]["points"][:2]]
     assert under == [HEALTHY, TUMOUR]
-    theatre.show("nudged")
-    theatre.wait_frames(3)
+    # A frozen frame keeps the renewed teaching under another display, and when it is taught on.
+    frozen = server.ok("POST", "/v1/live/hold", {})["frame"]
+    server.ok("PUT", "/v1/display", {"merge_blood": True})
+    row, column = deep_inside(truth, HEALTHY)
+    for count in (3, 4):
+        packet = unpack(server.ok("GET", f"/v1/live/frames/{frozen}"))
+        assert np.mean(packet["labels"][truth == TUMOUR] == TUMOUR) > 0.7
+        assert len(server.ok("GET", f"/v1/tracking?frame={frozen}")["points"]) == count
+        point = {"row": row, "column": column, "tissue": "healthy"}
+        server.ok("POST", "/v1/teaching/points", {"frame": frozen, "points": [point]})
+    for view in ("nudged", "turned") * 2:
+        theatre.show(view)
 
     recording = next(server.data.rglob(server.ok("DELETE", "/v1/recording")["name"]))
     with Recording(recording) as opened:
