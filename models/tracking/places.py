@@ -117,7 +117,10 @@ def _flags(tissue_map: TissueMap, roles: Roles) -> np.ndarray:
     undecided &= ~lone
     free = _near(harmless) & ~_near(critical) & ~undecided & ~(unread & _near(undecided))
     flags = np.where(_near(~unread), np.uint8(_SEEN | MAY_BE_CRITICAL), np.uint8(0))
-    flags[undecided & (needs(tissue_map.layers[FIRST], roles) == MAY_BE_HARMLESS)] = _SEEN
+    candidates = np.bitwise_or(*(needs(candidate, roles) for candidate in tissue_map.candidates))
+    flags[undecided & (candidates & MAY_BE_HARMLESS > 0)] = (
+        _SEEN  # Drift must not settle the question either way.
+    )
     flags[free], flags[harmless] = _OPEN, _SEEN | MAY_BE_HARMLESS
     return flags
 
