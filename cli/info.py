@@ -7,10 +7,21 @@ from typer import Argument, Exit, Option
 
 from ..core.errors import InputError, reading, size_text
 from ..core.progress import showing_progress, tracked
+from . import info_results as results
 from . import options
+from .info_results import Facts
 from .output import report_error
 
-Facts = dict[str, Any]
+_BY_SUFFIX = {
+    ".json": results.describe_json,
+    ".jsonl": results.describe_audit,
+    ".toml": results.describe_settings,
+    ".html": results.describe_report,
+    ".mp4": results.describe_video,
+    ".dcm": results.describe_dicom,
+    **dict.fromkeys((".nii", ".gz", ".nrrd"), results.describe_volume),
+    **dict.fromkeys((".stl", ".ply", ".obj", ".vtk", ".xyz"), results.describe_surface),
+}
 _DAMAGE = "lost_to_damage"
 _LISTS = {
     "clicks": {"row", "column", "tissue"},
@@ -20,11 +31,11 @@ _LISTS = {
 
 
 def info(
-    files: Annotated[list[Path], Argument(help="Any files that cortimap reads.")],
+    files: Annotated[list[Path], Argument(help="Files or folders.")],
     matrix: options.Matrix = None,
     as_json: Annotated[bool, Option("--json", help="One JSON object a file.")] = False,
 ) -> None:
-    """Describe frames, references, cubes, sensors, models, recordings, tables and spectra."""
+    """Describe any file that cortimap reads or writes. Exits with 1 if a recording is damaged."""
     from pydantic_core import to_json
 
     status = 0
@@ -62,6 +73,7 @@ def _text(value: Any) -> str:
 def _describe(path: Path, matrix: str | None) -> Facts:
     from ..camera.formats.envi import envi_header
     from ..camera.formats.images import SUFFIXES
+    from ..camera.formats.sensors import is_imec_file
 
     if not path.exists():
         raise InputError(f"{path}: no such file")
@@ -72,25 +84,43 @@ def _describe(path: Path, matrix: str | None) -> Facts:
             return _model(path)
         case ".mcap":
             return _recording(path)
-        case ".xml" | ".zip" | ".dat" if envi_header(path) is None:
+        case suffix if suffix in _BY_SUFFIX:
+            return _BY_SUFFIX[suffix](path)
+        case ".zip" if not _holds_member(path, ".xml") and _holds_member(path, ".dcm"):
+            return results.describe_archive(path)
+        case ".xml" if path.with_suffix("").is_file() and path.stem.lower().endswith(".raw"):
+            return _images(path.with_suffix(""))
+        case ".xml" | ".zip" | ".dat" | "" if envi_header(path) is None and is_imec_file(path):
             return _sensor(path, matrix)
         case ".csv" | ".tsv":
             return _table(path)
         case ".mat":
             return _matlab(path)
         case suffix if suffix in SUFFIXES or envi_header(path):
-            return _images(path)
+            return results.describe_picture(path) or _images(path)
+        case ".npz" if not _holds_member(path, "x.npy"):
+            return results.describe_archive(path)
         case _:
             return _spectra(path)
 
 
+def _holds_member(path: Path, name: str) -> bool:
+    """Whether a zip has a file of this name, or with this suffix."""
+    return any(name in (member.lower(), Path(member).suffix.lower()) for member in results.members_of(path))
+
+
 def _folder(path: Path) -> Facts:
+    from ..service.cases.record import CASE_FILE
     from ..service.cases.snapshots import SNAPSHOT_FILE, read_record
     from ..training.datasets.discovery import read_cohort
+    from ..training.datasets.manifest import MANIFEST
 
     if (path / SNAPSHOT_FILE).exists():
         return {"holds": "a snapshot"} | read_record(path).model_dump(mode="json")
-    return _cohort(read_cohort([path]))
+    facts = results.describe_folder(path)
+    if any(path.rglob(MANIFEST)) or any(path.rglob("*ID*C*.mat")):
+        facts = _cohort(read_cohort([path]))
+    return facts | results.describe_json(path / CASE_FILE) if (path / CASE_FILE).exists() else facts
 
 
 def _cohort(cohort: Any) -> Facts:
@@ -112,7 +142,9 @@ def _model(path: Path) -> Facts:
     from ..training.metrics import key_metrics
 
     if takes_spectra(path):
-        facts = Grader.load(path).card.model_dump(mode="json", exclude={"novelty", "wavelet"})
+        facts = Grader.load(path).card.model_dump(
+            mode="json", exclude={"novelty": True, "wavelet": True, "preparation": {"learned"}}
+        )
     else:
         facts = ModelSummary.of(Model.load(path)).model_dump(mode="json")
     provenance, accuracy = facts.pop("provenance"), facts.pop("accuracy") or {}
@@ -161,6 +193,7 @@ def _sensor(path: Path, matrix: str | None) -> Facts:
     sensor = sensors[0]
     return {
         "holds": "a sensor",
+        "sensor_id": sensor.serial_number,
         "mosaic": size_text(sensor.pattern),
         "origin": sensor.origin,
         "frame": sensor.frame_shape and size_text(sensor.frame_shape),
@@ -233,8 +266,8 @@ def _images(path: Path) -> Facts:
     import numpy as np
 
     from ..camera.calibration.references import read_conditions
-    from ..camera.formats.cubes import StoredCube
     from ..camera.formats.images import read_images
+    from ..camera.formats.stored_cube import StoredCube
     from ..camera.sensor import PAPER_FRAME_SHAPE
     from ..camera.wavelengths import describe_bands
 
