@@ -6,6 +6,7 @@ from typer import Argument, Option
 from ..core.choices import ExportFormat
 from ..core.errors import InputError, validated
 from ..core.progress import showing_progress, tracked
+from .losses import report_losses
 from .output import refuse_overwriting
 
 DICOM = "DICOM"
@@ -81,10 +82,12 @@ def _export_recording(path: Path, out: Path, format_: ExportFormat, chosen: slic
         else:
             steps = (export_video if format_ == ExportFormat.MP4 else export_frames)(recording, indices, out)
         skipped = sum(done is False for done in tracked(steps, "Exporting", len(indices)))
+        losses = recording.losses(indices)
     print(
         f"{out}: {len(indices) - skipped} frame(s)"
-        + f"; {skipped} had no references that fit" * bool(skipped)
+        + f"; {skipped} were damaged or had no references that fit" * bool(skipped)
     )
+    report_losses(path, losses)
 
 
 def _export_dicom(folder: Path, out: Path, patient: dict[str, str | None], peer: str | None) -> None:

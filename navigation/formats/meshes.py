@@ -114,7 +114,7 @@ def _parse_geometry(content: bytes) -> tuple[np.ndarray, np.ndarray]:
             raise InputError(
                 "has unknown content; expected STL, PLY, OBJ, points as .npy, or a NIfTI or NRRD mask"
             )
-        content = text
+        content = text.replace(b"\t", b" ") if kind == "obj" else text  # trimesh would skip such lines.
     scene: Any = trimesh.load_scene(io.BytesIO(content), kind, process=False, skip_materials=True)
     if not scene.geometry:
         return np.empty((0, 3)), no_faces

@@ -18,10 +18,11 @@ export const depthText = (depth) => (depth < AT_SURFACE_MM ? "at the surface" : 
 /** What the spectra and the plan say at the tip. @param {NonNullable<Overview["pointer"]>} pointer */
 export function pointerText({ answer }) {
   if (!answer?.tissue) return sentence(answer?.status ?? "no map");
-  const { tissue, tumour_distance_mm: tumour, plan_depth_mm: plan } = answer;
+  const { tissue, tumour_distance_mm: tumour, plan_depth_mm: plan, earlier } = answer;
+  const before = earlier?.tissue === tissue ? null : earlier;
   const parts = [
-    sentence(tissue),
-    tissue !== "tumour" && tumour !== null && `${Math.round(tumour)} mm to tumour`,
+    before ? `${sentence(before.tissue)} ${Math.ceil(before.age_ms / 1000)} s ago` : sentence(tissue),
+    (before ?? answer).tissue !== "tumour" && tumour !== null && `${Math.round(tumour)} mm to tumour`,
     plan !== null && `plan ${depthText(plan)}`,
   ];
   return parts.filter(Boolean).join(" · ");

@@ -25,6 +25,7 @@ interface Overview {
       surface_distance_mm: number | null;
       tumour_distance_mm: number | null;
       plan_depth_mm: number | null;
+      earlier: { tissue: string; age_ms: number } | null;
     } | null;
   } | null;
   pairs: { pixel: Pixel | null; touched: boolean }[];

@@ -13,7 +13,6 @@ from ...navigation.pointer import STALE_S
 from ...navigation.registration import Registration
 from ...navigation.surface import Plane
 from ..faults import RefusalError
-from ..live.navigation.answers import point_answers
 from ..live.queries import frame_facts
 from ..live.results import FrameResult
 from ..live.wakeup import Wakeup
@@ -169,9 +168,7 @@ class Peer:
             if self._tip:
                 mapped, navigation = self._station.live.mapped(), self._station.case.navigation
                 registration = navigation.registration_for(mapped.result)
-                (answer,) = point_answers(
-                    mapped.map, registration, navigation.survey.plan, self._tip[1][None]
-                )
+                answer = navigation.tip_answer(mapped.map, registration, self._tip[1])
                 answer |= vars(frame_facts(mapped.result))
         except RefusalError as error:
             answer["status"] = str(error)

@@ -82,7 +82,7 @@ class ByPose(Pose):
     )
 
 
-class SurfacePoints(BaseModel):
+class SurfacePoints(BaseModel, extra="forbid"):
     system: System
     points: Annotated[list[Position], Field(min_length=1, max_length=_MAX_JSON_POINTS)]
 

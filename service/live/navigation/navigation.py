@@ -5,10 +5,13 @@ import threading
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
 from ....core.errors import InputError, size_text
+from ....core.tissue import NO_READING, UNDECIDED
+from ....models.maps.mapping import TissueMap
 from ....navigation.camera import Camera, Lens
 from ....navigation.fitting.pairs import CameraFit, Pairs
 from ....navigation.formats.stored import StoredNavigation, navigation_bytes, parse_navigation
@@ -20,10 +23,11 @@ from ....navigation.survey import Survey, Touches, on_tissue
 from ...faults import ConflictError
 from ..feed import LiveFeed
 from ..results import FrameResult
+from .answers import point_answers
 from .cameras import Anchor, CameraPoses, FixedCamera, TrackedCamera
+from .glimpses import Glimpses
 from .pairing import Pairing
 from .reports import RegistrationReport, SurfaceReport
-from .teaching import Glimpses
 
 _ALARM_S, _LINK_ALARM_S = 30.0, 5.0
 _PATIENCE_S = 5.0  # A hand in the view is no reason for an alarm.
@@ -49,6 +53,7 @@ class Navigation:
         self.pointer, self.poses = Pointer(), CameraPoses()
         self.pairing, self.glimpses = Pairing(self.pointer), Glimpses(self.pointer)
         self._now, self._lock = _InForce(), threading.Lock()
+        self._config, self._config_since = live.config, 0.0
         self._link_alarms: dict[str, float] = {}
         self._absence, self._dropped_at, self._held_at = "the camera is not registered", -_ALARM_S, 0.0
 
@@ -109,6 +114,14 @@ class Navigation:
     def registration_if_any(self, result: FrameResult | None) -> Registration | None:
         with contextlib.suppress(ConflictError):
             return self.registration_for(result)
+
+    def tip_answer(
+        self, tissue_map: TissueMap, registration: Registration, tip: np.ndarray
+    ) -> dict[str, Any]:
+        """The fields of a `TipAnswer`. A pointer hides what it touches, so that place is mostly undecided."""
+        (answer,) = point_answers(tissue_map, registration, self.survey.plan, tip[None])
+        covered = answer["label"] in (UNDECIDED, NO_READING)
+        return answer | {"earlier": self.glimpses.earlier(tip, self._live.config) if covered else None}
 
     # Changes. Each is worked out whole before it takes effect, so a refusal leaves all as it was.
 
@@ -184,14 +197,18 @@ class Navigation:
     def check(self) -> None:
         """Call it several times a second, from any one thread."""
         self.pairing.settle()
-        camera, result = self._now.camera, self._live.fresh()
+        camera, result, config = self._now.camera, self._live.fresh(), self._live.config
+        if config is not self._config:  # The newest map may be from before the change.
+            self._config, self._config_since = config, time.monotonic()
         if camera is None or result is None:
             return
         if isinstance(camera, FixedCamera):
             camera.search(result)
         if registration := self.registration_if_any(result):
             self._held_at = time.monotonic()
-            self.glimpses.observe(result, registration)
+            self.glimpses.observe(
+                result, registration, config if result.frame.arrived > self._config_since else None
+            )
         if camera.failure:
             self.drop(camera.failure, camera)
 

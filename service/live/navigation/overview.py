@@ -9,7 +9,8 @@ from ....navigation.camera import inside
 from ....navigation.registration import Registration
 from ...faults import ConflictError
 from ..results import FrameResult
-from .answers import PointAnswer, point_answers
+from .answers import PointAnswer
+from .glimpses import Earlier
 from .navigation import Navigation
 from .reports import PlanReport, RegistrationReport
 
@@ -18,10 +19,16 @@ _MAX_DRAWN = 500
 Pixel = tuple[float, float]
 
 
+class TipAnswer(PointAnswer):
+    earlier: Earlier | None = Field(
+        description="Only while the place is undecided, as under the pointer itself."
+    )
+
+
 class PointerView(BaseModel):
     resting: bool
     pixel: Pixel | None = Field(description="Where the camera sees the tip, on the tissue or not.")
-    answer: PointAnswer | None
+    answer: TipAnswer | None
 
 
 class PairView(BaseModel):
@@ -79,7 +86,7 @@ def _pointer(
         return None
     answer = None
     if result and result.map and registration:
-        answer = PointAnswer(**point_answers(result.map, registration, navigation.survey.plan, tip[None])[0])
+        answer = TipAnswer(**navigation.tip_answer(result.map, registration, tip))
     pixel = next(iter(_pixels([tip], registration)), None)
     return PointerView(resting=navigation.pointer.resting(now), pixel=pixel, answer=answer)
 

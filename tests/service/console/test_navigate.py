@@ -1,7 +1,7 @@
 import pytest
 from playwright.sync_api import expect
 
-from support import eventually, tap_pixel
+from support import deep_inside, eventually, tap_pixel
 
 
 @pytest.mark.parametrize("open_console", ["theatre"], indirect=True)
@@ -16,12 +16,13 @@ def test_the_demonstration_registers_and_the_pointer_then_teaches(open_console, 
     expect(page.locator("#surface-note")).to_contain_text("measured")
     assert server.ok("GET", "/v1/registration")["accuracy"]["error_mm"] < 1.5
 
-    row, column = 50, 85
+    row, column = deep_inside(server.labels()[0], 1)
+    page.wait_for_timeout(1000)  # For a frame without the pointer.
     tap_pixel(page, row, column)
-    expect(page.locator(".pin.tip:not(.off)").first).to_be_visible()
+    expect(page.locator(".pin.tip:not(.off)").first).to_contain_text("Healthy")
     eventually(lambda: not server.ok("GET", "/v1/navigation")["pointer"])
     page.click("#tab-teach")
-    page.locator("#teach-by-pointer").get_by_role("button", name="Tumour").click()
+    page.locator("#teach-by-pointer").get_by_role("button", name="Healthy").click()
     (point,) = eventually(lambda: server.state["points"])
     assert max(abs(point["row"] - row), abs(point["column"] - column)) <= 2
 

@@ -12,7 +12,7 @@ from cortimap.navigation.pointer import Pointer
 from cortimap.navigation.survey import Survey, Touches
 from cortimap.service.faults import ConflictError
 from cortimap.service.live.navigation.cameras import Anchor, FixedCamera
-from cortimap.service.live.navigation.teaching import Glimpses
+from cortimap.service.live.navigation.glimpses import Glimpses
 from support import pose_of, surface_point
 
 SHAPE = (100, 170)
@@ -28,7 +28,7 @@ class Result:
     frame: SimpleNamespace
     cube: SimpleNamespace
     pose: object
-    map: object = True
+    map: object
     calibrated_model = MODEL
     age = 0
 
@@ -51,7 +51,8 @@ def film(scene, calibration):
             picture[cover] = 0.05
         state[:] = state[0].follow(picture, state[1] / 10), state[1] + 1
         frame = SimpleNamespace(number=state[1], arrived=state[1] / 10)
-        return Result(frame, SimpleNamespace(brightness=picture), state[0].pose)
+        shown = SimpleNamespace(labels=np.where(picture == np.float32(0.05), 255, 2), classes={2: "tumour"})
+        return Result(frame, SimpleNamespace(brightness=picture), state[0].pose, shown)
 
     return show
 
@@ -101,11 +102,16 @@ def test_teaching_takes_a_frame_that_neither_the_tip_nor_the_shaft_covers(regist
     for cover, tip in ((None, None), (None, None), (None, None), (shaft, POINTS[0]), (shaft, POINTS[4])):
         clear += [film(cover=cover) for _ in range(8)][-1:]
         pointer.lose() if tip is None else pointer.observe(time.monotonic(), tip)
-        glimpses.observe(clear[-1], registration)
+        glimpses.observe(clear[-1], registration, MODEL)
     pointer.lose()
     for moment in np.arange(0, 1, 0.1):
         pointer.observe(time.monotonic() - 1 + moment, POINTS[4])
     frame, *pixel = glimpses.clear_view(glimpses.last_rest(registration), clear[-1], registration)
     assert (frame.frame, pixel) == (clear[2].frame, [50, 85])
+    assert (
+        glimpses.earlier(POINTS[4], MODEL).tissue == "undecided"
+    )  # Not the newest that happens to be decided.
+    assert glimpses.earlier(POINTS[0], MODEL).tissue == "tumour"
+    assert glimpses.earlier(POINTS[0], "after more teaching") is None
     with pytest.raises(ConflictError, match="take the pointer away"):
         Glimpses(pointer).clear_view(POINTS[4], clear[-1], registration)

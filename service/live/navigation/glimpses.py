@@ -1,4 +1,4 @@
-"""From a place in the patient to a pixel, in a frame in which the pointer does not cover it."""
+"""Frames in which the pointer does not cover the place that it touches: to teach on, and to read."""
 
 import math
 import time
@@ -7,8 +7,10 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
+from pydantic import BaseModel
 
 from ....core.errors import InputError
+from ....core.tissue import label_names
 from ....navigation.pointer import Pointer
 from ....navigation.registration import Registration, Sight
 from ...faults import ConflictError
@@ -16,6 +18,7 @@ from ..results import FrameResult
 
 MAX_AGE_S = 30.0  # Of a rest, and of a frame: tissue changes.
 _GLIMPSE_S, _GLIMPSES = 0.7, 12
+_MAX_READING_AGE_S = 5.0
 _CLEAR_MM = 15.0
 _MAX_DISTANCE_MM = 3.0
 _PATCH = 3  # Pixels on each side.
@@ -27,6 +30,23 @@ class _Glimpse(NamedTuple):
     brightness: np.ndarray
     registration: Registration
     tip: np.ndarray | None
+    labels: np.ndarray
+    classes: dict[int, str]
+    config: object  # What the map was made under.
+
+    def pixel_of(self, point: np.ndarray) -> tuple[int, int] | None:
+        """None if the place was not in view, or the tip was near it."""
+        if self.tip is not None and math.dist(self.tip, point) <= _CLEAR_MM:
+            return None
+        sights, pixels, _ = self.registration.locate(point[None])
+        return tuple(np.floor(pixels[0] + 0.5).astype(int).tolist()) if sights[0] == Sight.IN_VIEW else None
+
+
+class Earlier(BaseModel):
+    """What the map showed at a place before the pointer covered it."""
+
+    tissue: str
+    age_ms: float
 
 
 class Glimpses:
@@ -36,18 +56,23 @@ class Glimpses:
         self._pointer = pointer
         self._kept: deque[_Glimpse] = deque(maxlen=_GLIMPSES)
 
-    def observe(self, result: FrameResult, registration: Registration) -> None:
+    def observe(self, result: FrameResult, registration: Registration, config: object) -> None:
         """While the pointer rests on the tissue, the older frames are the ones worth keeping."""
-        due = not self._kept or result.frame.arrived - self._kept[-1].result.frame.arrived >= _GLIMPSE_S
-        if (
-            due
-            and result.map
-            and not (
-                self._pointer.resting(now := time.monotonic())
-                and _touches(registration, self._pointer.tip(now))
-            )
-        ):
-            self._kept.append(self._glimpse(result, registration))
+        if self._kept and result.frame.arrived - self._kept[-1].result.frame.arrived < _GLIMPSE_S:
+            return
+        now = time.monotonic()
+        if result.map and not (self._pointer.resting(now) and _touches(registration, self._pointer.tip(now))):
+            self._kept.append(self._glimpse(result, registration, config))
+
+    def earlier(self, point: np.ndarray, config: object) -> Earlier | None:
+        """From the newest frame in which the tip was elsewhere, if it is recent and was mapped under `config`."""
+        for glimpse in reversed(list(self._kept)):
+            if glimpse.config is not config or glimpse.result.age > _MAX_READING_AGE_S:
+                break
+            if pixel := glimpse.pixel_of(point):
+                tissue = label_names(glimpse.classes)[glimpse.labels.item(pixel)]
+                return Earlier(tissue=tissue, age_ms=round(1000 * glimpse.result.age))
+        return None
 
     def last_rest(self, registration: Registration) -> np.ndarray:
         """Where the pointer last rested on tissue that the camera sees."""
@@ -66,16 +91,15 @@ class Glimpses:
             where = f"{located.distances[0]:.0f} mm off the surface" if sight == Sight.IN_VIEW else sight.text
             raise InputError(f"the point is {where}")
         views = []
-        for glimpse in (self._glimpse(result, registration), *reversed(list(self._kept))):
-            away = glimpse.tip is None or math.dist(glimpse.tip, point) > _CLEAR_MM
+        for glimpse in (self._glimpse(result, registration, None), *reversed(list(self._kept))):
             same = glimpse.result.calibrated_model.calibration is result.calibrated_model.calibration
-            sights, pixels, _ = glimpse.registration.locate(point[None])
-            if away and same and glimpse.result.age <= MAX_AGE_S and sights[0] == Sight.IN_VIEW:
-                row, column = np.floor(pixels[0] + 0.5).astype(int).tolist()
-                patch = np.pad(glimpse.brightness, _PATCH, "edge")[row:, column:][
-                    : 2 * _PATCH + 1, : 2 * _PATCH + 1
-                ]
-                views.append((glimpse.result, row, column, patch))
+            if same and glimpse.result.age <= MAX_AGE_S and (pixel := glimpse.pixel_of(point)):
+                (row, column), padded, side = (
+                    pixel,
+                    np.pad(glimpse.brightness, _PATCH, "edge"),
+                    2 * _PATCH + 1,
+                )
+                views.append((glimpse.result, row, column, padded[row : row + side, column : column + side]))
         # The tracker does not say where the shaft or the hand is, but they pass, and the tissue stays.
         usual = np.median([patch for *_, patch in views], axis=0) if views else np.zeros(1)
         for frame, row, column, patch in views:
@@ -85,10 +109,13 @@ class Glimpses:
             "no recent frame shows that place uncovered; take the pointer away, and try again"
         )
 
-    def _glimpse(self, result: FrameResult, registration: Registration) -> _Glimpse:
+    def _glimpse(self, result: FrameResult, registration: Registration, config: object) -> _Glimpse:
         assert result.cube
-        tip = self._pointer.tip(time.monotonic())
-        return _Glimpse(replace(result, cube=None, map=None), result.cube.brightness, registration, tip)
+        assert result.map
+        light, tip = replace(result, cube=None, map=None), self._pointer.tip(time.monotonic())
+        return _Glimpse(
+            light, result.cube.brightness, registration, tip, result.map.labels, result.map.classes, config
+        )
 
 
 def _touches(registration: Registration, point: np.ndarray | None) -> bool:
