@@ -12,6 +12,7 @@ from ..core.kernels.gpu import to_gpu
 from ..models.engines.blend import Blend
 from ..models.engines.linear import Linear
 from ..models.maps.blur import block_means
+from ..models.maps.drawing import outlined
 from ..models.maps.mixing import plane_of, product
 from ..models.maps.smoothing import SHIFT_CELL, TemporalState
 from ..models.self_test import blank_calibration
@@ -28,7 +29,7 @@ def warm_up(station: Station) -> None:
     dtype = calibration.white.pixels.dtype if calibration else np.dtype(np.uint16)
     with contextlib.suppress(InputError):
         blank = blank_calibration(sensor, dtype)
-        sharp_picture(blank, blank.white.pixels)
+        outlined(sharp_picture(blank, blank.white.pixels), np.zeros((2, 2), np.uint8), {})
         for frame in [
             blank.white.pixels,
             *([to_gpu(blank.white.pixels)] if station.compute.device == Device.CUDA else []),

@@ -127,7 +127,8 @@ def test_a_map_is_not_served_once_it_is_stale(serve, models, simulated, camera_o
     ages = []
     while (response := server.get("/v1/live/map")).is_success:
         ages.append(response.json()["age_ms"])
-    assert 1500 < max(ages) <= 2000
+        assert ages[-1] <= 2000
+    assert max(ages) > 1500
     assert {response.status_code, server.get("/v1/live/point?row=1&column=1").status_code} == {503}
 
 
