@@ -93,6 +93,10 @@ def test_floods_on_every_protocol_leave_the_stream_fresh(replaying):
             thread.join()
     assert server.ready().state["live"]
 
+    # Requests that run far ahead of their replies cost the connection, before they cost memory.
+    with connection(server.base_url.port, floods[0][2] * 500) as client, suppress(ConnectionResetError):
+        assert not client.recv(1)
+
 
 def test_a_soak_keeps_memory_threads_and_files_flat(replaying, simulated, long):
     server, frames = replaying("--fps", 1000, "--igtl-port", port := free_port()), 200_000 if long else 4000

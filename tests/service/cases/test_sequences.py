@@ -79,7 +79,7 @@ class Operation(RuleBasedStateMachine):
         self.origin = self.case_origin = "0,0"
         self.models = ("unmarked", "other")
         self.known_to_second_screen = "none"
-        self.calibrations, self.snapshots = {}, set()
+        self.calibrations, self.renewals, self.snapshots = {}, {}, set()
         self.steps_since_start = 0
         theatre.start(models=self.models)
 
@@ -257,7 +257,9 @@ class Operation(RuleBasedStateMachine):
         model = Model(self.server.ok("GET", "/v1/model/file"), "in force")
         assert [(p.row, p.column, p.tissue) for p in model.card.provenance.points] == self.now.points
         labels, headers = self.server.ready().labels()
-        assert headers["x-cortimap-model"] == model.id
+        # Tracking may teach the same points again. Such a model belongs to that teaching alone.
+        assert (mapped_by := headers["x-cortimap-model"]) == model.id or self.now.points
+        assert self.renewals.setdefault(mapped_by, model.id) == model.id
         # One calibration's identity for each sensor and pair of references, and no two the same.
         rests_on = self.origin, *(replace(one, lamps=False) for _, one in sorted(self.now.references.items()))
         assert (
