@@ -23,7 +23,7 @@ const heldPacket = (frame) => fetchPacket(`live/frames/${frame}`, { width: FULL_
 onClick(byId("freeze"), async () => {
   const { live } = store;
   if (store.still) return update({ still: null });
-  if (!live?.labels) throw new Error("there is no map to freeze");
+  if (!live) return;
   // From a fast camera the server may have kept a neighbouring frame. Then that is the one to show.
   const { frame } = await call("POST", "live/hold", { frame: live.frame });
   const packet = frame === live.frame ? live : await heldPacket(frame);
@@ -59,12 +59,19 @@ onClick(byId("full-screen"), () =>
 );
 
 watch(
-  () => [store.overlayHidden, store.still?.kind, store.mode, !store.state?.recording, store.reviewing],
+  () => [
+    store.overlayHidden,
+    store.still?.kind,
+    store.mode,
+    !store.state?.recording,
+    store.reviewing,
+    !store.live?.labels,
+  ],
   () => {
     press(byId("hide"), store.overlayHidden);
     press(byId("freeze"), Boolean(frozen()));
     press(byId("record"), Boolean(store.state?.recording));
     field("hide").disabled = store.mode === "beside" && store.still?.kind !== "LABELLING";
-    field("freeze").disabled = field("snapshot").disabled = store.reviewing;
+    field("freeze").disabled = field("snapshot").disabled = store.reviewing || !(frozen() || store.live?.labels);
   },
 );
