@@ -1,7 +1,6 @@
-"""Pictures of grades, as PNG files: where a map has which, and which wavenumbers spoke for one."""
+"""Pictures of grades: where a map has which, and which wavenumbers spoke for one."""
 
 import io
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -20,33 +19,32 @@ WAVENUMBER = "Wavenumber (cm⁻¹)"
 _CORNERS = np.array([[-1, -1], [1, -1], [1, 1], [-1, 1]]) / 2
 
 
-def explanation_chart(wavenumbers: np.ndarray, curves: Mapping[str, tuple[np.ndarray, np.ndarray]]) -> bytes:
-    """Return one panel per title: a (points,) spectrum over `wavenumbers` in cm⁻¹, shaded by support from 0 to 1."""
-    figure = Figure((8.4, 0.7 + 1.9 * len(curves)), dpi=130, layout="constrained")
-    panels: Any = figure.subplots(len(curves), sharex=True, squeeze=False)[:, 0]
-    for axes, (title, (values, support)) in zip(panels, curves.items(), strict=True):
-        axes.plot(wavenumbers, values, color="0.1", lw=1)
-        extent = *wavenumbers[[0, -1]], *axes.get_ylim()
-        axes.imshow([support], "Oranges", extent=extent, aspect="auto", vmin=0, vmax=1, alpha=0.6)
-        axes.set_title(title, loc="left", fontsize=10, parse_math=False)
-        axes.set_yticks([])
-    panels[-1].set_xlabel(WAVENUMBER)
-    figure.colorbar(panels[0].images[0], ax=panels, label="Spoke for the grade", ticks=(0, 1), pad=0.02)
-    return _png(figure)
+def explanation_chart(
+    wavenumbers: np.ndarray, values: np.ndarray, support: np.ndarray, title: str, form: str = "png"
+) -> bytes:
+    """Return a PNG or SVG of a (points,) spectrum over `wavenumbers` in cm⁻¹, shaded by support from 0 to 1."""
+    figure = Figure((8.4, 2.6), dpi=130, layout="constrained")
+    axes = figure.add_subplot(xlabel=WAVENUMBER, yticks=[])
+    axes.plot(wavenumbers, values, color="0.1", lw=1)
+    extent: Any = *wavenumbers[[0, -1]], *axes.get_ylim()
+    shade = axes.imshow([support], "Oranges", extent=extent, aspect="auto", vmin=0, vmax=1, alpha=0.6)
+    axes.set_title(title, loc="left", fontsize=10, parse_math=False)
+    figure.colorbar(shade, label="Spoke for the grade", ticks=(0, 1), pad=0.02)
+    return _encoded(figure, form)
 
 
 def sample_chart(grader: Grader, assessment: Assessment, verdict: Verdict) -> bytes:
-    """Return the explanation of a verdict that has a grade, over the mean of the scans that agree with it."""
+    """Return a PNG that explains a verdict with a grade, over the mean of the scans that agree with it."""
     shown, classes = assessment.shown, grader.card.classes
     rows = [row for row in verdict.rows if classes.get(shown[row]) == verdict.grade]
     curve = shapes_of(assessment.corrected[rows]).mean(axis=0), grader.explain(assessment, rows)
     return explanation_chart(
-        grader.card.preparation.wavenumbers, {f"{verdict.sample}: {verdict.grade}": curve}
+        grader.card.preparation.wavenumbers, *curve, f"{verdict.sample}: {verdict.grade}"
     )
 
 
 def map_chart(grader: Grader, assessment: Assessment, verdict: Verdict) -> bytes | None:
-    """Return each scan's grade as a square at its place, or None if the sample is no map."""
+    """Return a PNG with each scan's grade as a square at its place, or None if the sample is no map."""
     rows = [row for row in verdict.rows if assessment.spectra[row].position]
     places = np.array([assessment.spectra[row].position for row in rows])
     if len(distinct := np.unique(places, axis=0)) < 2:
@@ -78,11 +76,9 @@ def map_chart(grader: Grader, assessment: Assessment, verdict: Verdict) -> bytes
     )
     for text in legend.get_texts():
         text.set_parse_math(False)
-    return _png(figure)
+    return _encoded(figure, "png")
 
 
-def _png(figure: Figure) -> bytes:
-    figure.savefig(
-        buffer := io.BytesIO(), format="png", bbox_inches="tight", pil_kwargs={"compress_level": 3}
-    )
+def _encoded(figure: Figure, form: str) -> bytes:
+    figure.savefig(buffer := io.BytesIO(), format=form, bbox_inches="tight")
     return buffer.getvalue()

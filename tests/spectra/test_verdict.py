@@ -42,7 +42,7 @@ def test_a_map_gives_a_verdict_tables_a_page_and_a_picture(grading_model, tmp_pa
     assert (verdict["sample"], verdict["agreement"], verdict["scans high"]) == (f"'{name}", "0.8333", "1")
     assert [(row["x"], row["y"]) for row in rows if row["grade"] == "high"] == [("4.0", "0.0")]
     page = (out / "report.html").read_text("utf-8")
-    assert ("=&lt;b&gt;$x$: benign" in page, page.count("<img")) == (True, 2)
+    assert ("=&lt;b&gt;$x$: benign" in page, "outvoted" in page, page.count("<img")) == (True, True, 2)
     picture = np.array(Image.open(next(out.glob("*.map.png"))).convert("RGB"))
     colours = class_colours(Grader.load(grading_model).card.classes)
     benign, high = (np.argwhere((picture == colours[label]).all(axis=2)) for label in (1, 2))

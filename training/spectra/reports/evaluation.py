@@ -132,15 +132,19 @@ def _misgraded(per_subject: Scores) -> list[dict[str, Any]]:
 def _reasons(
     name: str, figures: dict[str, Any], samples: Samples, outcomes: Sequence[SplitResult]
 ) -> Section:
-    shapes, curves = shapes_of(samples.resampled.values[samples.usable]), {}
+    shapes, charts = shapes_of(samples.resampled.values[samples.usable]), {}
     for label, title in samples.classes.items():
         if supports := [outcome.explanations[label] for outcome in outcomes if label in outcome.explanations]:
             support, own = np.mean(supports, axis=0), shapes[samples.labels[samples.usable] == label]
-            curves[title] = own.mean(axis=0), support / max(support.max(), 1e-12)
-    caption = (
-        "Which wavenumbers spoke for each class, in its rightly graded test spectra: the mean over the folds"
-    )
-    charts = {caption: explanation_chart(samples.resampling.wavenumbers, curves)} if curves else {}
+            charts[f"What spoke for {title} in its rightly graded test spectra: the mean over the folds"] = (
+                explanation_chart(
+                    samples.resampling.wavenumbers,
+                    own.mean(axis=0),
+                    support / max(support.max(), 1e-12),
+                    title,
+                    "svg",
+                )
+            )
     choices = Counter(map(_settings_text, figures["folds"])).most_common()
     wrong = [
         [

@@ -46,4 +46,4 @@ def test_the_report_names_the_choice_and_the_misgraded(tmp_path):
     misgraded = json.loads((tmp_path / "metrics.json").read_text())["kinds"]["auto"]["misgraded"]
     assert {"subject": "S0-2", "class": "benign", "tested": 1, "graded_as": {"high": 1}} in misgraded
     page = (tmp_path / "report.html").read_text()
-    assert all(text in page for text in ("S0-2", "despike, align", "model pca-", "Which wavenumbers spoke"))
+    assert all(text in page for text in ("S0-2", "despike, align", "model pca-", "What spoke for high"))
