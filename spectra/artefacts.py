@@ -2,11 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import groupby
 
 import numpy as np
 
-from .spectrum import Spectrum
+from .spectrum import Spectrum, batches
 
 _REACH = 6  # Points on each side of a spike that show its background.
 _WIDEST = 5  # Points above half its height.
@@ -14,7 +13,6 @@ _SIGMAS = 8.0
 _NARROWEST_BAND_CM = 5.0  # Full width at half maximum.
 _SAME_BAND_CM = 8.0  # It may have drifted.
 _RECURRING = 0.1  # The share of spectra in which a narrow peak must recur to be a band.
-_AT_ONCE = 128
 
 _VAPOUR_CM = ((1300, 2100), (3400, 4000))
 _CARBON_DIOXIDE_CM = ((660, 680), (2280, 2400))
@@ -43,9 +41,8 @@ def sharp_bands(spectra: Sequence[Spectrum]) -> list[float]:
 
 def _spikes(spectra: Sequence[Spectrum]) -> Iterator[tuple[int, int, slice]]:
     """Each spike's spectrum, highest point and points. Rays hit pixels, so this works on the measured axis."""
-    alike = groupby(range(len(spectra)), lambda n: (len(spectra[n].values), n // _AT_ONCE))
-    for (points, _), group in alike:
-        numbers = list(group)
+    for numbers in batches(spectra):
+        points = len(spectra[numbers[0]].values)
         if points > 2 * _REACH:
             step = np.ptp(spectra[numbers[0]].wavenumbers) / (points - 1)
             with np.errstate(invalid="ignore"):
@@ -65,7 +62,8 @@ def _find_spikes(values: np.ndarray, step: float) -> np.ndarray:
         return padded[:, _REACH + offset :][:, : values.shape[1]]
 
     tall = values - np.minimum(beside(-_WIDEST), beside(_WIDEST)) > _SIGMAS * noise[:, None]
-    rows, peaks = np.nonzero(tall & (values >= beside(-1)) & (values > beside(1)))
+    tops = np.flatnonzero(tall & (values >= beside(-1)) & (values > beside(1)))
+    rows, peaks = np.divmod(tops, values.shape[1])
     measured = padded[rows[:, None], peaks[:, None] + np.arange(2 * _REACH + 1)]
     ends = measured[:, :2].min(axis=1), measured[:, -2:].min(axis=1)
     windows = measured - np.linspace(*ends, 2 * _REACH + 1, axis=1)

@@ -13,7 +13,7 @@ from ..core.errors import InputError, require_extra
 from .artefacts import despiked, sharp_bands, without_air
 from .axis import MAX_SHIFT_CM, band_template, shifts
 from .choices import Baseline, Scaling, Technique
-from .spectrum import MAX_POINTS, MIN_POINTS, Spectrum, check_count
+from .spectrum import MAX_POINTS, MIN_POINTS, Spectrum, batches, check_count
 
 POLYNOMIAL_ROUNDS = 50
 SATURATED, EMPTY, INCOMPLETE = "it is saturated", "it is empty", "it has missing values"
@@ -109,22 +109,22 @@ class Preparation(BaseModel):
         return median_of_replicates(spectra, result) if self.median else (list(spectra), result)
 
     def _aligned(self, spectra: Sequence[Spectrum]) -> Resampled:
-        axis = self.wavenumbers[self.margin : -self.margin]
+        inner = slice(self.margin, -self.margin)
+        axis, step = self.wavenumbers.clip(*self.wavenumbers[inner][[0, -1]]), self.step
         values, flags = resample(spectra, axis)
-        for row, shift in enumerate(shifts(values, np.array(self.learned.template), self.step)):
-            if flags[row]:
-                continue
+        for row, shift in enumerate(shifts(values[:, inner], np.array(self.learned.template), step).tolist()):
             measured = spectra[row].wavenumbers - shift
             if abs(shift) > MAX_SHIFT_CM:
-                flags[row] = f"it is unlike the training data, or its axis is off by {shift:+.0f} cm⁻¹"
-            elif not (flag := _shortfall(measured, axis[0], axis[-1], self.step)):
+                flags[row] = (
+                    flags[row] or f"it is unlike the training data, or its axis is off by {shift:+.0f} cm⁻¹"
+                )
+            flags[row] = flags[row] or _shortfall(measured, axis[0], axis[-1], step)
+            if not flags[row]:
                 # From the measured points again: interpolating twice would blur by more or less with the shift.
                 values[row] = np.interp(axis, measured, spectra[row].values)
-                flags[row] = None if np.isfinite(values[row]).all() else INCOMPLETE
-            else:
-                flags[row] = flag
-        values[~np.isfinite(values).all(axis=1)] = np.nan
-        return Resampled(np.pad(values, ((0, 0), (self.margin, self.margin)), "edge"), flags)
+        for row in np.flatnonzero(~np.isfinite(values.sum(axis=1))):
+            values[row], flags[row] = np.nan, flags[row] or INCOMPLETE
+        return Resampled(values, flags)
 
     def corrected(self, values: np.ndarray) -> np.ndarray:
         """Return resampled (spectra, points) without the air's bands and the baseline. NaN rows stay NaN."""
@@ -156,7 +156,10 @@ class Preparation(BaseModel):
 
     def apply(self, values: np.ndarray) -> np.ndarray:
         """Return the model's (spectra, points) input for resampled values, in float32. NaN rows stay NaN."""
-        return self.finished(self.corrected(values))
+        result = np.empty(values.shape, np.float32)
+        for start in range(0, len(values), 256):  # Few enough to stay in the cache.
+            result[start : start + 256] = self.finished(self.corrected(values[start : start + 256]))
+        return result
 
 
 def shapes_of(corrected: np.ndarray) -> np.ndarray:
@@ -195,18 +198,25 @@ def resample(spectra: Sequence[Spectrum], wavenumbers: np.ndarray) -> Resampled:
     check_count(len(spectra), len(wavenumbers))
     values, flags = np.full((len(spectra), len(wavenumbers)), np.nan), []
     low, high, step = wavenumbers[0], wavenumbers[-1], float(np.median(np.diff(wavenumbers)))
-    for row, spectrum in zip(values, spectra, strict=True):
-        axis = spectrum.wavenumbers
-        if flag := _shortfall(axis, low, high, step):
-            flags.append(flag)
-            continue
+    for rows in batches(spectra):
+        axis = spectra[rows[0]].wavenumbers
         inside = slice(max(axis.searchsorted(low + step / 2) - 1, 0), axis.searchsorted(high - step / 2) + 1)
-        if (gap := np.diff(axis[inside]).max(initial=0)) > max(_WIDEST_GAP_CM, 4 * step):
-            flags.append(f"it has a gap of {gap:.0f} cm⁻¹ between two points")
+        flag, axis = _shortfall(axis, low, high, step), axis[inside]
+        if not flag and (gap := np.diff(axis).max(initial=0)) > max(_WIDEST_GAP_CM, 4 * step):
+            flag = f"it has a gap of {gap:.0f} cm⁻¹ between two points"
+        if flag:
+            flags += [flag] * len(rows)
             continue
-        flags.append(flag_of(measured := spectrum.values[inside]))
-        if flags[-1] != EMPTY and np.isfinite(measured).all():
-            row[:] = np.interp(wavenumbers, axis[inside], measured)
+        measured = np.array([spectra[row].values[inside] for row in rows])
+        finite = np.isfinite(measured).all(axis=1)
+        # Most are finite and have few highest values, so they need no closer look.
+        sound = finite & (
+            np.count_nonzero(measured == measured.max(axis=1)[:, None], axis=1) < min(_PLATEAU, len(axis))
+        )
+        for row, own, is_finite, is_sound in zip(rows, measured, finite, sound, strict=True):
+            flags.append(None if is_sound else flag_of(own))
+            if is_finite and flags[-1] != EMPTY:
+                values[row] = np.interp(wavenumbers, axis, own)
     return Resampled(values, flags)
 
 

@@ -1,6 +1,6 @@
 """One measured spectrum."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -14,6 +14,7 @@ MAX_POINTS = 100_000
 MAX_SPECTRA = 200_000  # In one file.
 MAX_VALUES = 2**26
 CIRCUMSTANCES = ("instrument", "site", "date")  # The fields that say how a spectrum was measured.
+_BATCH = 64
 _PERCENT_FROM = 2.0  # No sample lets twice the light through.
 
 
@@ -64,6 +65,19 @@ def spectra_from_rows(wavenumbers: np.ndarray, rows: np.ndarray) -> list[Spectru
     if counts.max() > 1:
         values = np.add.reduceat(values, starts, axis=1) / counts
     return [Spectrum(axis, row) for row in values]
+
+
+def batches(spectra: Sequence[Spectrum]) -> Iterator[range]:
+    """Yield the indices of neighbours that share an axis, few enough at a time to stay in the cache."""
+    start = 0
+    for number, spectrum in enumerate(spectra):
+        axis = spectra[start].wavenumbers
+        same = spectrum.wavenumbers is axis or np.array_equal(spectrum.wavenumbers, axis)
+        if number - start == _BATCH or not same:
+            yield range(start, number)
+            start = number
+    if spectra:
+        yield range(start, len(spectra))
 
 
 def technique_of(spectra: Sequence[Spectrum]) -> Technique:

@@ -22,7 +22,7 @@ FIELDS = {
 MISSING = {"", "nan", "na", "n/a", "#n/a", "?"}
 _COORDINATE = re.compile(r"(?i)#?(?:(?:map|pos|position|stage)[ _]?)?([xy])(?:[ _]?pos\w*)?(?: ?[(\[/].*)?")
 _SUMMARY = re.compile(r"(?i)(grand )?total|sum|summe|mean|average|median|sd|std|st\.? ?dev\w*")
-_GARBLED = re.compile(r"[-+]?(\d|[lIO?]\d)[\d.,]*[^\d\s]{0,2}[\d.,]*|#[A-Z/0]+[!?]?|#+")
+_GARBLED = re.compile(r"\W{0,2}(\d[\d.,lIO]|[lIO]\d\d).*|\W?(?i:inf|infinity)|#[A-Z/0]+[!?]?|#+")
 _GROUPED = {
     mark: re.compile(rf"[-+−]?[1-9]\d{{0,2}}([{re.escape(mark)}]\d{{3}})+({decimal}\d*)?")
     for mark, decimal in ((",", r"\."), (".", ","), (" '\u2019\u00a0\u202f", "[.,]"))

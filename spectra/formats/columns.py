@@ -88,8 +88,10 @@ def _read(headers: Sequence[Row], rows: Iterable[Row], numbers: Numbers) -> np.n
             raise not_a_number(line, cell)
     for row in headers[-1:]:
         first, *others = row.cells
-        lost = is_garbled(first) or (not first and width == 2 and others != ["0"])
-        if lost and len(row.cells) == width and None not in map(numbers, others):
+        # A blank corner is usual in a header of numbers, but not under another header or above a lone column.
+        titled = len(headers) > 1 and AXIS_NAME.search(headers[-2].cells[0])
+        lost = is_garbled(first) or (not first and (titled or (width == 2 and others != ["0"])))
+        if lost and len(row.cells) == width and numbers(others[0]) is not None:
             raise _no_wavenumber(row)
     return table
 

@@ -81,6 +81,8 @@ def test_an_export_gives_its_spectra_and_nothing_else(layout):
         ("Pixel,Counts\n" + down("{n},{y}"), "Pixel"),
         ("94O,18\n" + down("{x},{y}"), "line 1 starts with '94O'"),
         ("cm-1,a\n#REF!,18\n" + down("{x},{y}"), "line 2 starts with '#REF!'"),
+        ("cm-1,a,note\n940 (est.),18,ok\n" + down("{x},{y},ok"), "line 2 starts with '940 "),
+        ("cm-1,a,b\n,18,19\n" + down("{x},{y},{z}"), "line 2 starts with ''"),
         (down("{x},{y}") + "107O,18", "line 13 starts with '107O'"),
         (f"name,94O,{along(X)}\na,18,{along(Y)}", "'94O' among its wavenumbers"),
         (down("{x:,}\t{y}"), "'1,000' may hold"),
