@@ -20,7 +20,7 @@ _BY_SUFFIX = {
     ".mp4": results.describe_video,
     ".dcm": results.describe_dicom,
     **dict.fromkeys((".nii", ".gz", ".nrrd"), results.describe_volume),
-    **dict.fromkeys((".stl", ".ply", ".obj", ".vtk", ".xyz"), results.describe_surface),
+    **dict.fromkeys((".stl", ".ply", ".obj"), results.describe_surface),
 }
 _DAMAGE = "lost_to_damage"
 _LISTS = {

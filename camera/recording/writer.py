@@ -39,9 +39,6 @@ LOW_MINUTES = 15
 _MAX_BACKLOG_S = 0.7  # With the flush below, a crash loses under a second.
 _MAX_BACKLOG_FRAMES = 24
 _KNOWN_FRAMES = 1024  # By which a slow map may trail its frame.
-_HURRY_FRAMES = (
-    12  # So many wait only above the paper's frame rate. They are then compressed less, and faster.
-)
 _KEY_FRAMES, _KEY_S = 10, 0.7  # A key frame serves no more, because they are lost with it.
 _HEAD_START_S = 0.004  # For the map, which is on its way to the screens when the writer is woken.
 _SYNC_S = 0.25
@@ -88,6 +85,7 @@ class Recorder:
         # The writing thread's own.
         self._written: deque[int] = deque(maxlen=_KNOWN_FRAMES)
         self._key: Frame | None = None
+        self._compressing_s = self._writing_s = 0.0  # For the last frame.
         self._last_map: int | None = None
         self._events = 0
         self._attached: set[str] = set()
@@ -229,8 +227,14 @@ class Recorder:
             and key.pixels.shape == frame.pixels.shape
         )
 
+    def _must_hurry(self) -> bool:
+        """Whether frames would soon be lost for want of CPU time. A quicker codec then takes over."""
+        waiting_s = time.monotonic() - self._backlog[0]
+        behind = 2 * len(self._backlog) > _MAX_BACKLOG_FRAMES or 2 * waiting_s > _MAX_BACKLOG_S
+        return behind and self._compressing_s > self._writing_s
+
     def _write_frame(self, frame: Frame, calibration: Calibration | None) -> None:
-        hurried, key = len(self._backlog) > _HURRY_FRAMES, self._key
+        hurried, key = self._must_hurry(), self._key
         if hurried or not (key and self._serves_as_key(key, frame)):
             key = None
         if key is None:  # So a spare copy lies a frame or more from the first.
@@ -245,9 +249,13 @@ class Recorder:
             calibration=self._attach_calibration(calibration) if calibration else None,
             case=frame.case if frame.origin == Origin.REPLAY else self.case,
         )
-        self._write(
-            FRAMES, frame.number, frame.arrived, encode_array(header, frame.pixels, key and key.pixels)
-        )
+        start = time.monotonic()
+        message = encode_array(header, frame.pixels, key and key.pixels)
+        compressed = time.monotonic()
+        self._write(FRAMES, frame.number, frame.arrived, message)
+        self._writing_s = time.monotonic() - compressed
+        if not hurried:
+            self._compressing_s = compressed - start
         self._key = key or frame
         self._written.append(frame.number)
         self.frames += 1

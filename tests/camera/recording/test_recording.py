@@ -9,6 +9,7 @@ from mcap.reader import NonSeekingReader, SeekingReader
 from mcap.writer import Writer
 
 from cortimap.camera.frame import Frame, Origin
+from cortimap.camera.recording import codec
 from cortimap.camera.recording import writer as recorder_module
 from cortimap.camera.recording.container import McapWriter
 from cortimap.camera.recording.format import CalibrationNames, MapHeader
@@ -218,6 +219,17 @@ def test_a_slow_disk_loses_and_counts_frames(tmp_path, monkeypatch):
     with Recording(tmp_path / "r.mcap") as recording:
         assert 0 < len(recording) == 100 - recorder.lost_frames < 100
         assert len(readable_frames(recording)) == len(recording)
+
+
+def test_a_slow_processor_compresses_less_and_keeps_every_frame(tmp_path, monkeypatch):
+    recorder, compress = Recorder(tmp_path / "r.mcap"), codec.compress
+    monkeypatch.setattr(codec, "compress", lambda *args: (time.sleep(0.05), compress(*args))[1])
+    for number in range(20):
+        recorder.add_frame(frame(number), None)
+    recorder.close()
+    with Recording(tmp_path / "r.mcap") as recording:
+        assert {recording.frame_header(index).codec for index in range(20)} == {"blosc", "mosaic"}
+        assert np.array_equal(list(readable_frames(recording).values()), np.tile(PIXELS, (5, 1, 1)))
 
 
 def test_recording_pauses_before_the_disk_is_full_and_resumes(tmp_path, monkeypatch):
