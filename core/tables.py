@@ -69,6 +69,10 @@ def _is_hashed(cells: list[str]) -> bool:
     return len(cells) > 1 and bool(re.fullmatch(r"# +\S+", cells[0]))
 
 
+def _is_hashed_word(cells: list[str]) -> bool:
+    return _is_hashed(cells) and not cells[0].split()[1][0].isdecimal()
+
+
 def as_text_cell(text: str) -> str:
     """A spreadsheet must not run it as a formula, nor we skip it as a comment."""
     return f"'{text}" if text.lstrip("'").startswith(_ACTIVE_STARTS) else text
@@ -100,9 +104,9 @@ def read_records(
             raise InputError(f"line {row.line}: the column {repeated[0]!r} appears twice")
         body = [other for other in rows[position + 1 :] if other.cells != row.cells]
         filled = range(max(map(names.index, required)) + 1, len(names) + 1)
-        body = [other for other in body if not _is_hashed(other.cells) or len(other.cells) in filled]
+        body = [other for other in body if not _is_hashed_word(other.cells) or len(other.cells) in filled]
         for line, cells in body:
-            if _is_hashed(cells) and not cells[0][1:].strip()[0].isdecimal():
+            if _is_hashed_word(cells):
                 raise InputError(
                     f"line {line} starts with {cells[0]!r}, and could be a row or a comment; remove the line or the #"
                 )
