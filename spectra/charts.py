@@ -30,7 +30,7 @@ def explanation_chart(
     shade = axes.imshow([support], "Oranges", extent=extent, aspect="auto", vmin=0, vmax=1, alpha=0.6)
     axes.set_title(title, loc="left", fontsize=10, parse_math=False)
     figure.colorbar(shade, label="Spoke for the grade", ticks=(0, 1), pad=0.02)
-    return _encoded(figure, form)
+    return encoded(figure, form)
 
 
 def sample_chart(grader: Grader, assessment: Assessment, verdict: Verdict) -> bytes:
@@ -76,9 +76,10 @@ def map_chart(grader: Grader, assessment: Assessment, verdict: Verdict) -> bytes
     )
     for text in legend.get_texts():
         text.set_parse_math(False)
-    return _encoded(figure, "png")
+    return encoded(figure, "png")
 
 
-def _encoded(figure: Figure, form: str) -> bytes:
+def encoded(figure: Figure, form: str) -> bytes:
+    """Return the figure as a file in the format `form`, such as "png"."""
     figure.savefig(buffer := io.BytesIO(), format=form, bbox_inches="tight")
     return buffer.getvalue()

@@ -208,7 +208,7 @@ def resample(spectra: Sequence[Spectrum], wavenumbers: np.ndarray) -> Resampled:
             flags += [flag] * len(rows)
             continue
         measured = np.array([spectra[row].values[inside] for row in rows])
-        finite = np.isfinite(measured).all(axis=1)
+        finite = np.asarray(np.isfinite(measured).all(axis=1))
         # Most are finite and have few highest values, so they need no closer look.
         sound = finite & (
             np.count_nonzero(measured == measured.max(axis=1)[:, None], axis=1) < min(_PLATEAU, len(axis))

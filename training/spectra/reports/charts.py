@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from ....spectra.charts import encoded
 from ...reports.figures import chart, line_colours
 
 
@@ -28,4 +29,4 @@ def ensemble_chart(classes: dict[int, str], opinions: Sequence[dict[str, Any]]) 
         result.axes.set_yticks(range(len(names)), names)
         result.axes.hlines(np.arange(len(names) - 1) + 0.5, 0, 1, color="0.9", lw=0.6)
         result.axes.set(xlim=(-0.02, 1.02), ylim=(len(names) - 0.5, -0.5))
-    return result.png
+    return encoded(result.axes.figure, "png")
