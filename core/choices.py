@@ -19,6 +19,11 @@ class Kind(StrEnum):
         return self in (Kind.CNN3D, Kind.CNN_LIVE)
 
 
+class BandAxis(StrEnum):
+    FIRST = "first"
+    LAST = "last"
+
+
 class Protocol(StrEnum):
     UNSEEN_PATIENT = "unseen-patient"
     UNSEEN_CAPTURE = "unseen-capture"
@@ -55,25 +60,6 @@ class SpectraKind(StrEnum):
     FNN8 = "fnn8"
     RNN = "rnn"
     FTIR_CNN = "ftir-cnn"
-
-
-class SpectraProtocol(StrEnum):
-    UNSEEN_SUBJECT = "unseen-subject"
-    ONE_PER_CLASS = "one-per-class"
-    RANDOM = "random"
-
-
-class Baseline(StrEnum):
-    NONE = "none"
-    RUBBER_BAND = "rubber-band"
-    POLYNOMIAL = "polynomial"
-
-
-class Scaling(StrEnum):
-    NONE = "none"
-    MIN_MAX = "min-max"
-    Z_SCORE = "z-score"
-    SNV = "snv"
 
 
 class Device(StrEnum):

@@ -8,6 +8,7 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, model_validator
 
 from ..core.tissue import Role, Roles, brain_roles, unstated_roles, with_role
+from .onnx_file import OPSETS
 from .rules import EVEN_ODDS, Rules, Spectrum, TeachingPoint, TissueStatistics
 
 FORMAT_VERSION = 2
@@ -60,6 +61,7 @@ class ModelCard(BaseModel):
     accuracy: Accuracy | None = None
     rules: Rules = Field(default_factory=Rules)
     tissues: TissueStatistics | None = None
+    opsets: dict[str, int] = Field(default=OPSETS, exclude=True)  # The file states them itself.
 
     @model_validator(mode="after")
     def _check_labels(self) -> Self:

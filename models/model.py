@@ -1,19 +1,24 @@
 """A model file, opened and ready to run."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Self
 
+import numpy as np
 import onnx
 
-from ..core.errors import InputError, reading
+from ..core.errors import InputError, in_brief, reading
 from ..core.files import content_id, read_limited
 from .card import FORMAT_VERSION, ModelCard, upgraded
 from .engines.blend import Blend, split_blend
-from .engines.engine import Engine
+from .engines.engine import Engine, check_probabilities
 from .engines.forest.graph import Forest
 from .engines.linear import Linear
-from .engines.runtime import Runtime
-from .onnx_file import INPUT, MAX_MODEL_BYTES, OUTPUT, parse, serialise
+from .engines.runtime import Runtime, open_session
+from .onnx_file import INPUT, MAX_MODEL_BYTES, OPSETS, OUTPUT, image_graph, parse, serialise
+
+_TRIAL_SHAPE = (9, 12)
 
 
 class Model:
@@ -31,6 +36,8 @@ class Model:
             raise InputError(
                 f"its graph has (bands, classes) {self.engine.shape}; its metadata says {expected}"
             )
+        if engine is None and (self.engine.name == Runtime.name or not _declared_as_ours(graph, self.card)):
+            _try_in_stock_runtime(content, self.card)
 
     @classmethod
     def load(cls, path: Path) -> Self:
@@ -39,9 +46,11 @@ class Model:
             return cls(read_limited(path, MAX_MODEL_BYTES), path.stem)
 
     @classmethod
-    def from_graph(cls, graph: onnx.GraphProto, card: ModelCard, name: str | None = None) -> Self:
+    def from_graph(
+        cls, graph: onnx.GraphProto, card: ModelCard, name: str | None = None, engine: Engine | None = None
+    ) -> Self:
         """The model of a new file that holds this graph and card."""
-        return cls(serialise(graph, card), name or card.kind)
+        return cls(serialise(graph, card), name or card.kind, engine=engine)
 
     def graph(self) -> onnx.GraphProto:
         """A fresh copy of the file's graph."""
@@ -60,8 +69,38 @@ class Model:
 def _engine_for(graph: onnx.GraphProto, card: ModelCard) -> Engine:
     if parts := split_blend(graph):
         return Blend(_engine_for(parts[0], card), parts[1])
-    return (
-        Linear.from_graph(graph)
-        or Forest.from_graph(graph)
-        or Runtime(serialise(graph, card), context=card.context, width=card.width)
-    )
+    if kernel := Linear.from_graph(graph) or Forest.from_graph(graph):
+        return kernel
+    with runtime_refusals():
+        return Runtime(serialise(graph, card), context=card.context, width=card.width)
+
+
+@contextmanager
+def runtime_refusals(consequence: str = "ONNX Runtime refuses it") -> Iterator[None]:
+    """Report whatever ONNX Runtime raises as a fault of the graph. Its errors share no class."""
+    try:
+        yield
+    except InputError:
+        raise
+    except Exception as error:
+        raise InputError(f"{consequence}: {in_brief(error)}") from error
+
+
+def _declared_as_ours(graph: onnx.GraphProto, card: ModelCard) -> bool:
+    """The kernels check nodes and constants. With the rest as we write it too, ONNX Runtime takes the file."""
+    ours = image_graph([], {}, bands=card.bands, classes=len(card.classes))
+    declared = [*graph.input, *graph.output, *graph.value_info]
+    return card.opsets == OPSETS and declared == [*ours.input, *ours.output]
+
+
+def _try_in_stock_runtime(content: bytes, card: ModelCard) -> None:
+    random = np.random.default_rng(0)
+    means = list(card.tissues.means.values()) if card.tissues else np.ones((1, card.bands))
+    spectra = random.choice(means, _TRIAL_SHAPE) + random.normal(0, 0.02, (*_TRIAL_SHAPE, card.bands))
+    with runtime_refusals():
+        found = open_session(content, threads=1).run(
+            None, {INPUT: spectra.transpose(2, 0, 1)[None].astype(np.float32)}
+        )[0]
+    if found.shape != (expected := (1, len(card.classes), *_TRIAL_SHAPE)):
+        raise InputError(f"gives {found.shape} for a cube of {_TRIAL_SHAPE}; expected {expected}")
+    check_probabilities(found.reshape(expected[1], -1).T)

@@ -16,6 +16,7 @@ from ..core.files import check_version, read_limited
 MAX_MODEL_BYTES = 2**30
 INPUT, SPECTRUM, OUTPUT = "cube", "spectrum", "probabilities"
 OPSET, ML_OPSET, IR_VERSION = 18, 3, 9  # Pinned: onnx's defaults run ahead of ONNX Runtime.
+OPSETS = {"": OPSET, "ai.onnx.ml": ML_OPSET}
 
 
 def image_graph(
@@ -37,8 +38,9 @@ def constants_of(graph: onnx.GraphProto) -> dict[str, np.ndarray]:
 
 def serialise(graph: onnx.GraphProto, card: BaseModel) -> bytes:
     """The content of an ONNX file with this graph, and each of the card's fields as JSON in its metadata."""
-    opsets = [helper.make_opsetid("", OPSET), helper.make_opsetid("ai.onnx.ml", ML_OPSET)]
-    model = helper.make_model(graph, opset_imports=opsets, ir_version=IR_VERSION, producer_name="cortimap")
+    opsets = [helper.make_opsetid(*pair) for pair in getattr(card, "opsets", OPSETS).items()]
+    ir_version = max(IR_VERSION, helper.find_min_ir_version_for(opsets, ignore_unknown=True))
+    model = helper.make_model(graph, opset_imports=opsets, ir_version=ir_version, producer_name="cortimap")
     fields = card.model_dump(mode="json")
     fields["format_version"] = fields.pop("format_version", None)  # Last, so that any cut loses it.
     helper.set_model_props(model, {key: json.dumps(value) for key, value in fields.items()})
@@ -58,11 +60,17 @@ def parse(content: bytes, card: type[M], newest: int, takes: str) -> tuple[onnx.
     keys = {field.alias or name for name, field in card.model_fields.items()}
     fields = {entry.key: json.loads(entry.value) for entry in model.metadata_props if entry.key in keys}
     if "format_version" not in fields:
-        raise InputError("has no cortimap metadata; it is cut off, or was not made by cortimap")
+        raise InputError(
+            "has no cortimap metadata; it is cut off, or was not made by cortimap and needs `cortimap import`"
+        )
     if (found := model.graph.input[0].name) != takes:
         raise InputError(f"is a model that takes a {found}; expected one that takes a {takes}")
     check_version(fields["format_version"], newest)
+    if not 3 <= model.ir_version <= onnx.IR_VERSION:
+        raise InputError(f"has ONNX version {model.ir_version}; expected 3 to {onnx.IR_VERSION}")
     _refuse_external_data(model)
+    if "opsets" in keys:
+        fields["opsets"] = {opset.domain: opset.version for opset in model.opset_import}
     return model.graph, validated(card, fields)
 
 

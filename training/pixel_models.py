@@ -20,6 +20,7 @@ from ..models.engines.forest.graph import Forest, forest_graph
 from ..models.engines.forest.layout import Tree
 from ..models.engines.linear import Linear
 from .datasets.cohort import Cohort
+from .foreign.estimators import as_fitted, fit_estimator
 from .recipe import Fitted, Recipe
 
 T = TypeVar("T")
@@ -47,9 +48,13 @@ def pixel_table(cohort: Cohort, limit: int, seed: int) -> tuple[np.ndarray, np.n
 
 
 def fit_pixel_model(cohort: Cohort, recipe: Recipe) -> Fitted:
-    """The graph of an SVM or a forest, checked against scikit-learn's own predictions."""
+    """The graph of an SVM, a forest or the recipe's estimator, checked against scikit-learn's own predictions."""
     spectra, labels = pixel_table(cohort, recipe.max_pixels, recipe.seed)
-    if recipe.kind == Kind.SVM:
+    settings: dict[str, Any]
+    if recipe.estimator is not None:
+        settings = {"estimator": " ".join(repr(recipe.estimator).split())}
+        fit, export = partial(fit_estimator, template=recipe.estimator), None
+    elif recipe.kind == Kind.SVM:
         settings = {"C": recipe.setting or 1.0}
         fit, export = partial(fit_svm, c=settings["C"]), export_svm
     else:
@@ -62,8 +67,11 @@ def fit_pixel_model(cohort: Cohort, recipe: Recipe) -> Fitted:
         )
     else:
         estimator = fit(spectra, labels)
+    settings["pixels"] = len(labels)
+    if export is None:
+        return as_fitted(estimator, spectra, for_a_file=recipe.for_a_file)._replace(settings=settings)
     check_export(graph := export(estimator), estimator, spectra)
-    return Fitted(graph, settings | {"pixels": len(labels)})
+    return Fitted(graph, settings)
 
 
 def _fitted_on(

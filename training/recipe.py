@@ -7,11 +7,13 @@ from typing import Any, NamedTuple
 import onnx
 
 from ..core.choices import BALANCE, MAX_PIXELS, Kind
+from ..models.engines.engine import Engine
+from ..models.onnx_file import OPSETS
 
 
 @dataclass(frozen=True)
 class Recipe:
-    kind: Kind
+    kind: Kind = Kind.SVM
     seed: int = 0
     tune: bool = False
     folds: int | None = None  # Groups of patients held out in turn, to set the rules. None: the kind's own.
@@ -21,6 +23,11 @@ class Recipe:
     balance: float = BALANCE  # 0 samples classes as they come, 1 equally.
     checkpoints: Path | None = None
     best_of_folds: bool = False  # Keep the best of the 25 models of the paper's double cross-validation.
+    estimator: Any = None  # A scikit-learn classifier, which takes the SVM's place.
+    for_a_file: bool = True  # If not, the estimator is not converted, and its model is good for scoring only.
+
+    def __str__(self) -> str:
+        return str(self.kind) if self.estimator is None else type(self.estimator).__name__
 
     @property
     def held_out_folds(self) -> int:
@@ -32,5 +39,7 @@ class Recipe:
 class Fitted(NamedTuple):
     graph: onnx.GraphProto
     settings: dict[str, Any]
-    context: int = 0
+    context: int | None = 0
     width: int = 64
+    opsets: dict[str, int] = OPSETS
+    engine: Engine | None = None  # Runs in the graph's place.

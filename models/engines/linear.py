@@ -16,6 +16,7 @@ from ...core.kernels import simd
 from ...core.kernels.gpu import Array, empty_on_same_device
 from ...core.kernels.pixel_kernel import PixelKernel, Tiles
 from ..onnx_file import INPUT, OUTPUT, constants_of, image_graph
+from .engine import check_probabilities
 
 _NODES = [
     make_node("Conv", [INPUT, "weights", "biases"], ["scores"]),
@@ -41,9 +42,17 @@ class Linear:
         weights, biases, membership = (constants[name] for name in ("weights", "biases", "membership"))
         if weights.shape[2:] + membership.shape[2:] != (1, 1, 1, 1):
             return None
-        if not len(weights) == len(biases) == membership.shape[1]:
+        if not weights.shape[:1] == biases.shape == membership.shape[1:2]:
             return None
+        if not all(values.dtype == np.float32 and np.isfinite(values).all() for values in constants.values()):
+            return None
+        check_probabilities(membership[:, :, 0, 0].T)
         return cls(weights[:, :, 0, 0], biases, membership[:, :, 0, 0])
+
+    @classmethod
+    def indifferent(cls, bands: int, classes: int) -> Self:
+        """The model that finds every class as likely as any other."""
+        return cls(np.zeros((classes, bands)), np.zeros(classes), np.eye(classes))
 
     @property
     def shape(self) -> tuple[int, int]:

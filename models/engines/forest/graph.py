@@ -12,6 +12,7 @@ from ....core.kernels import simd
 from ....core.kernels.gpu import Array, empty_on_same_device, on_gpu
 from ....core.kernels.pixel_kernel import PixelKernel, Tiles
 from ...onnx_file import INPUT, OUTPUT, constants_of, image_graph
+from ..engine import check_probabilities
 from . import gpu_kernel
 from .kernel import add_votes
 from .layout import PackedTrees, Tree, fits_one_part, join, pack
@@ -80,13 +81,14 @@ def read_trees(graph: onnx.GraphProto) -> list[Tree] | None:
         return None
     ensemble = steps[2]
     given = {attribute.name: attribute for attribute in ensemble.attribute}
-    wiring = ensemble.op_type, list(ensemble.input), list(ensemble.output), set(given)
-    if wiring != ("TreeEnsembleRegressor", ["table"], ["votes"], _ATTRIBUTES):
+    wiring = ensemble.domain, ensemble.op_type, list(ensemble.input), list(ensemble.output), set(given)
+    if wiring != ("ai.onnx.ml", "TreeEnsembleRegressor", ["table"], ["votes"], _ATTRIBUTES):
         return None
     classes, modes = given["n_targets"].i, given["nodes_modes"].strings[:]
     if given["aggregate_function"].s != b"AVERAGE" or not set(modes) <= {b"BRANCH_LEQ", b"LEAF"}:
         return None
-    if constants_of(graph)["classes"].tolist() != [classes] or not 0 < classes < 255:
+    count = constants_of(graph)["classes"]
+    if count.tolist() != [classes] or count.dtype != np.int64 or not 0 < classes < 255:
         return None
     tree, node, feature, left, right = (np.array(given[f"nodes_{name}"].ints) for name in _NODE_LISTS)
     leaf_tree, leaf_node, target = (np.array(given[f"target_{name}"].ints) for name in _TARGET_LISTS)
@@ -100,10 +102,12 @@ def read_trees(graph: onnx.GraphProto) -> list[Tree] | None:
         and np.all((children > index[split]) & (tree[children] == tree[split]))
         and np.array_equal(np.bincount(children.ravel(), minlength=len(node)), node != 0)
         and np.all((feature >= 0) & (feature < _bands(graph)) & np.isfinite(thresholds))
+        and min(leaf_tree.min(), leaf_node.min(), target.min()) >= 0
     ):
         return None
     shares = np.zeros((len(node), classes), np.float32)
     np.add.at(shares, (roots[leaf_tree] + leaf_node, target), np.array(given["target_weights"].floats, "f4"))
+    check_probabilities(shares[~split])
     columns = np.where(split, left, -1), right, feature, thresholds, shares
     return [Tree(*parts) for parts in zip(*(np.split(column, roots[1:]) for column in columns), strict=True)]
 

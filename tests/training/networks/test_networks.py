@@ -67,7 +67,10 @@ def test_cnn_live_learns_and_can_be_taught(cohort, scene, calibration):
     places = {"healthy": deep_inside(truth, 1), "tumour": deep_inside(truth, 2)}
     points = [TeachingPoint(row=row, column=column, tissue=name) for name, (row, column) in places.items()]
     reopened = Model(teach(model, cube, lessons_from(model, cube, points)).content, "taught")
-    assert np.mean((map_image(CalibratedModel(model), cube).candidates[0] == truth)[truth > 0]) > 0.9
+    assert (
+        np.mean((map_image(CalibratedModel(model), cube).candidates[0] == truth)[np.isin(truth, (1, 2))])
+        > 0.9
+    )
     assert np.mean((map_image(CalibratedModel(reopened), cube).labels == truth)[truth > 0]) > 0.9
 
 

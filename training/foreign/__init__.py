@@ -1,0 +1,1 @@
+"""Models made elsewhere: ONNX files, and scikit-learn classifiers."""
