@@ -1,1 +1,1 @@
-"""Jobs on files: classifying, replaying and exporting."""
+"""The Python interface, which `import cortimap` exposes, and the jobs on files that the commands run."""

@@ -1,41 +1,67 @@
 """Maps of many files, written to a folder."""
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
 
-from ..camera.formats.arrays import npy_bytes
-from ..camera.formats.images import prepared, read_images
-from ..camera.frame import Origin
-from ..core.choices import Palette
+from ..camera.calibration.references import read_conditions
+from ..camera.cube import Cube
+from ..camera.formats.images import image_files
 from ..core.errors import InputError, naming
-from ..core.files import write_whole
 from ..core.kernels.parallel import thread_count, work_alone
-from ..models.engines.compute import Compute
-from ..models.maps.colours import png_bytes
-from ..models.maps.mapping import CalibratedModel, Display, map_image
 from ..models.maps.summary import MapSummary
+from ..training.datasets.slim_brain import is_label_map, table_as_cube
+from .cubes import Camera
+from .maps import Classification
 
 _MAX_THREADS = 8  # More would only queue for the GIL.
 
 
+def files_to_classify(inputs: Sequence[Path], references: Sequence[Path]) -> list[Path]:
+    """The named files, and those in the named folders that are neither references nor SLIM Brain's label maps."""
+
+    def is_reference(file: Path) -> bool:
+        if file.stem.lower() in ("white", "dark") or any(map(file.samefile, references)):
+            return True
+        try:
+            return read_conditions(file).kind is not None
+        except InputError:  # It is reported when its turn comes.
+            return False
+
+    files = [
+        file
+        for path in inputs
+        for file in image_files(path)
+        if file == path or not (is_label_map(file) or is_reference(file))
+    ]
+    if not files:
+        raise InputError(f"{inputs[0]}: holds only references and labels; expected frames or cubes")
+    return list(dict.fromkeys(files))
+
+
 def classify_files(
-    files: Sequence[Path],
-    calibrated_model: CalibratedModel,
-    display: Display,
-    palette: Palette,
-    out: Path,
-    compute: Compute,
+    files: Sequence[Path], camera: Camera, out: Path, job: Callable[[np.ndarray | Cube, str], Classification]
 ) -> Iterator[list[MapSummary] | InputError]:
-    """For each file its maps' summaries, or why it failed. Pages are numbered `<stem>-0001` and so on."""
+    """For each file its maps' summaries, or why it failed.
+
+    `job` maps one image and saves it in `out` under a stem. Pages are numbered `<stem>-0001` and so on.
+    """
     _check_names(files, out)
 
     def attempt(file: Path) -> list[MapSummary] | InputError:
         try:
-            return list(_classify_file(file, calibrated_model, display, palette, out, compute))
+            sparse = table_as_cube(file)
+            images = camera.reader.read_all(file) if sparse is None else iter([sparse])
+            first_two, summaries = list(itertools.islice(images, 2)), []
+            for page, image in enumerate(itertools.chain(first_two, images), 1):
+                with naming(file):
+                    summaries.append(
+                        job(image, file.stem if len(first_two) == 1 else f"{file.stem}-{page:04d}").summary
+                    )
+            return summaries
         except InputError as error:
             return error
 
@@ -65,29 +91,3 @@ def _check_names(files: Sequence[Path], out: Path) -> None:
             and b'"shares"' not in sidecar.read_bytes()
         ):
             raise InputError(f"{file}: its results would overwrite {sidecar.name}; choose another --out")
-
-
-def _classify_file(
-    file: Path,
-    calibrated_model: CalibratedModel,
-    display: Display,
-    palette: Palette,
-    out: Path,
-    compute: Compute,
-) -> Iterator[MapSummary]:
-    images = read_images(
-        file, raw_shape=calibrated_model.calibration.frame_shape if calibrated_model.calibration else None
-    )
-    first_two = list(itertools.islice(images, 2))
-    for page, image in enumerate(itertools.chain(first_two, images), 1):
-        stem = file.stem if len(first_two) == 1 else f"{file.stem}-{page:04d}"
-        with naming(file):
-            tissue_map = map_image(calibrated_model, prepared(image), display, compute=compute)
-        summary = MapSummary.of(
-            tissue_map, calibrated_model, display, from_frame=isinstance(image, np.ndarray)
-        )
-        picture = tissue_map.picture(palette, Origin.SIMULATED if summary.simulated else None)
-        write_whole(out / f"{stem}.labels.npy", npy_bytes(tissue_map.labels), durable=False)
-        write_whole(out / f"{stem}.map.png", png_bytes(picture), durable=False)
-        write_whole(out / f"{stem}.json", summary.model_dump_json(indent=2).encode(), durable=False)
-        yield summary

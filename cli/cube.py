@@ -3,9 +3,9 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from ..core.errors import InputError, naming, size_text
 from . import options
-from .output import refuse_overwriting
+from .camera import open_camera
+from .output import print_notes, refuse_overwriting
 
 
 def cube(
@@ -25,23 +25,9 @@ def cube(
     mat73: Annotated[bool, Option("--mat73", help="Write .mat as version 7.3, not 5.")] = False,
 ) -> None:
     """Turn a raw frame into a calibrated, normalised cube, with every band aligned to one place."""
-    from ..camera.cube import Cube
-    from ..camera.formats.cubes import write_cube
-    from ..camera.formats.images import prepared, read_image
-
-    if plain and full:
-        raise InputError("--plain and --full exclude each other: the paper's cube has one spectrum per block")
     refuse_overwriting(out, frame, white, dark)
-    calibration = options.open_calibration(
-        options.open_sensor(sensor, matrix, origin, bit_depth), white, dark
-    )
-    result = prepared(read_image(frame, raw_shape=calibration.frame_shape if calibration else None))
-    if not isinstance(result, Cube):
-        with naming(frame):
-            if calibration is None:
-                raise InputError("is a raw frame, which needs --sensor, --white and --dark")
-            result = calibration.to_full_cube(result) if full else calibration.to_cube(result, stacked=plain)
-    elif full:
-        raise InputError(f"{frame}: is a cube already; --full needs a raw frame")
-    write_cube(out, result, mat73=mat73, reflectance=reflectance)
-    print(f"{out}: {size_text(result.spectra.shape)}, {1 - result.readable.mean():.1%} with no reading")
+    camera = open_camera(sensor, white, dark, matrix, origin, bit_depth)
+    result = camera.cube(frame, plain=plain, full=full)
+    result.save(out, reflectance=reflectance, mat73=mat73)
+    print(f"{out}: {result!r}")
+    print_notes(camera.notes)

@@ -4,15 +4,13 @@ from typing import Annotated
 from typer import Option
 
 from ..core.choices import BALANCE, CLICKS, MAX_PIXELS, Kind, Protocol
-from ..core.errors import InputError
 from ..core.progress import showing_progress
 from . import options
-from .output import print_accuracy
 
 
 def evaluate(
     data: options.Data,
-    out: Annotated[Path, Option(help="The folder for report.html and metrics.json.")],
+    out: Annotated[Path, Option(help="The folder for report.html, metrics.json, tables and figures.")],
     kind: Annotated[
         list[Kind] | None, Option(help="A kind to train and score. Repeat it to compare.")
     ] = None,
@@ -40,46 +38,28 @@ def evaluate(
     seed: options.Seed = 0,
 ) -> None:
     """Measure accuracy, and write a report."""
-    from ..models.model import Model
-    from ..training.datasets.discovery import read_cohort
-    from ..training.evaluation import evaluate as evaluation
-    from ..training.recipe import Recipe
-    from ..training.reports.map_report import write_report
+    from ..api import training
+    from ..api.data import read_labelled
+    from ..api.maps import load_model
 
-    subjects: list[Recipe | Model] = [
-        *(
-            Recipe(k, seed, tune, folds, max_pixels, steps=steps, balance=balance, checkpoints=checkpoints)
-            for k in kind or ()
-        ),
-        *(Model.load(path) for path in model or ()),
-    ]
-    if not subjects:
-        raise InputError("nothing to evaluate; expected --kind or --model")
+    models = [load_model(path) for path in model or ()]
     out.mkdir(parents=True, exist_ok=True)
     with showing_progress():
-        cohort = read_cohort(
-            data, sensor=options.open_sensor(sensor, matrix), class_table=classes, stacked=plain
-        )
-        result = evaluation.evaluate(
-            cohort,
-            subjects,
-            protocol,
+        report = training.evaluate(
+            read_labelled(data, sensor=sensor, matrix=matrix, classes=classes, plain=plain),
+            kind or (),
+            model=models,
+            protocol=protocol,
             plain=plain,
             clicks=clicks,
             splits=splits,
-            seed=seed,
             scheduler=scheduler,
+            seed=seed,
+            tune=tune,
+            folds=folds,
+            max_pixels=max_pixels,
+            steps=steps,
+            balance=balance,
+            checkpoints=checkpoints,
         )
-    for name, figures in write_report(out, result)["kinds"].items():
-        for variant in (evaluation.SHOWN, evaluation.PLAIN):
-            summary = figures[variant]
-            print_accuracy(f"{name}, {variant}", summary["mean"], summary["worst"], summary["never_shown"])
-    for name, outcomes in ((name, one.outcomes) for name, one in result.results.items() if one.outcomes):
-        print(
-            f"{name}: {sum(one.meets_targets for one in outcomes)} of {len(outcomes)} changes meet the targets"
-        )
-        for one in (one for one in outcomes if not one.meets_targets):
-            print(f"  not {one.patient}: {one.trial.name}")
-    for leak in result.leaks:
-        print(f"This evaluation leaks. {leak}")
-    print(out / "report.html")
+    print(repr(report), report.save(out), sep="\n")

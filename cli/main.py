@@ -17,6 +17,7 @@ from . import (
     doctor,
     evaluate,
     export,
+    importing,
     info,
     lens,
     replay,
@@ -46,6 +47,7 @@ for command in (
     simulate.simulate,
 ):
     app.command()(command)
+app.command("import")(importing.import_model)
 app.add_typer(spectra.app, name="spectra")
 
 

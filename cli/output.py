@@ -1,11 +1,14 @@
 """What commands print."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ..core.errors import InputError
 from ..core.progress import console
+
+if TYPE_CHECKING:
+    from ..models.card import ModelCard
 
 
 def report_error(error: Exception) -> None:
@@ -26,17 +29,26 @@ def print_metrics(title: str, metrics: Mapping[str, Any], names: Sequence[str]) 
     print(f"{title}: {', '.join(figures)}")
 
 
-def print_accuracy(
-    title: str, mean: dict[str, Any], worst: dict[str, Any], never_shown: Sequence[str] = ()
-) -> None:
-    """Print a tissue map's key figures, one a line, each with its worst patient."""
-    from ..training.metrics import hollow_figure, key_metrics
+def print_model(card: "ModelCard") -> None:
+    """Print a model's accuracy, and which classes it never shows."""
+    from ..models.maps.summary import evidence_notes
+    from ..training.metrics import accuracy_lines
 
-    names = [name for name in key_metrics(mean) if mean[name] is not None]
-    print(f"{title}:")
-    for name in names:
-        remark = hollow_figure(name, never_shown) or f"worst patient {worst[name]:.3f}"
-        print(f"  {name.replace('_', ' '):{max(map(len, names))}} {mean[name]:.3f} ({remark})")
+    if accuracy := card.accuracy:
+        shown = accuracy_lines(
+            "On unseen patients, as shown", accuracy.shown, accuracy.worst, accuracy.never_shown
+        )
+        print(
+            *shown,
+            *accuracy_lines("On unseen patients, plain", accuracy.plain, accuracy.worst_plain),
+            sep="\n",
+        )
+    print_notes(evidence_notes(card))
+
+
+def print_notes(notes: Iterable[str]) -> None:
+    for note in notes:
+        print(f"note: {note}")
 
 
 def refuse_overwriting(out: Path, *inputs: Path | None) -> None:

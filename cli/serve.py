@@ -16,7 +16,8 @@ def serve(
         Path | None, Option(help="A TOML file of these settings. Flags and CORTIMAP_… variables overrule it.")
     ] = None,
     model: Annotated[
-        list[Path] | None, Option(help="The live model. Repeat it to offer others, or ones for spectra.")
+        list[Path] | None,
+        Option(help="The live model; repeat it to offer others. Without one, points alone teach."),
     ] = None,
     source: Annotated[
         str | None, Option(help="ximea, genicam, simulator, frames or a recording. Without it, REST only.")

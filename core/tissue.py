@@ -1,5 +1,6 @@
 """Label values, class tables, and what is at stake with each class."""
 
+import re
 from enum import StrEnum
 
 from .errors import InputError
@@ -52,7 +53,10 @@ def canonical_name(name: str) -> str:
 
 
 def is_vessel(name: str) -> bool:
-    return canonical_name(name) in ("venous", "arterial", "blood")
+    """Whether the name is that of something thin, which smoothing must spare."""
+    return bool(
+        re.search(r"\b(venous|veins?|arter(y|ies|ial)|vessels?|blood)\b", name.lower().replace("_", " "))
+    )
 
 
 def find_label(name: str, classes: dict[int, str]) -> int | None:

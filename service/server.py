@@ -9,17 +9,23 @@ import socket
 import ssl
 import sys
 from collections.abc import Callable
+from pathlib import Path
 
 import uvicorn
 from pythonjsonlogger.json import JsonFormatter
 
+from ..camera.recording.format import SUFFIX
+from ..camera.recording.reader import Recording
 from ..core.errors import InputError
+from ..models.model import Model
 from ..models.onnx_file import takes_spectra
+from ..models.teaching.blank import blank_model
 from ..spectra.grader import Grader
 from .http.app import create_app
 from .http.protocol import LimitedHttp
 from .monitor import Monitor, notify_systemd
-from .settings import Settings
+from .rig.rig import CameraRig
+from .settings import SIMULATOR, Settings
 from .station import Station
 from .warm_up import warm_up
 
@@ -43,11 +49,13 @@ def serve(settings: Settings, announce: Callable[[str], None]) -> None:
         # Beside a live stream, spectra get one core.
         graders = [Grader.load(path, threads=1 if settings.source else None) for path in for_spectra]
         station = None
-        if for_cubes := [path for path in settings.model if path not in for_spectra]:
-            station = Station(settings.model_copy(update={"model": for_cubes}))
+        for_cubes = [path for path in settings.model if path not in for_spectra]
+        if for_cubes or settings.source or settings.sensor or not for_spectra:
+            blank = None if for_cubes else _blank_model(settings)
+            station = Station(settings.model_copy(update={"model": for_cubes}), blank)
             warm_up(stack.enter_context(contextlib.closing(station)))
-        elif settings.source or settings.record or igtl:
-            raise InputError(f"{for_spectra[0]}: is a model for spectra; live maps need one for cubes too")
+        elif settings.record or igtl:
+            raise InputError(f"{for_spectra[0]}: is a model for spectra; live maps need a --source")
         stack.enter_context(contextlib.closing(Monitor(station)))
         config = uvicorn.Config(
             create_app(settings, station, graders, igtl),
@@ -70,6 +78,23 @@ def serve(settings: Settings, announce: Callable[[str], None]) -> None:
         notify_systemd("READY=1")
         with contextlib.suppress(KeyboardInterrupt):
             uvicorn.Server(config).run([listener])
+
+
+def _blank_model(settings: Settings) -> Model:
+    """For the bands of the given sensor, or of the one that the source brings."""
+    sensor, source = CameraRig.from_settings(settings).sensor, settings.source or ""
+    if sensor is None and source == SIMULATOR:
+        from ..camera.simulation.scene import simulated_sensor
+
+        sensor = simulated_sensor()
+    elif sensor is None and Path(source).suffix.lower() == SUFFIX:
+        with Recording(Path(source)) as recording:
+            named = (recording.frame_header(index).calibration for index in range(len(recording)))
+            calibration = recording.calibration(next(filter(None, named), None))
+        sensor = calibration and calibration.sensor
+    if sensor is None:
+        raise InputError("neither a model nor a sensor is given; expected --model or --sensor")
+    return blank_model(len(sensor.wavelengths), sensor.wavelengths)
 
 
 def _listen(host: str, port: int) -> socket.socket:

@@ -125,12 +125,6 @@ class Settings(BaseModel):
         return self.lens and read_lens(self.lens)
 
     @model_validator(mode="after")
-    def _check_model(self) -> Self:
-        if not self.model:
-            raise ValueError("no model is given; expected --model")
-        return self
-
-    @model_validator(mode="after")
     def _check_access(self) -> Self:
         tokens = [token.get_secret_value() for token in (self.watch_token, self.control_token) if token]
         if (tokens or not self.on_loopback or self.allowed_host) and len(set(tokens)) < 2:

@@ -17,6 +17,7 @@ from ..camera.sources.base import Source, SourceFault
 from ..core.errors import InputError
 from ..models.engines.compute import Compute
 from ..models.maps.mapping import CalibratedModel, Display
+from ..models.model import Model
 from .cases.basis import Basis
 from .cases.case import Case, CaseStatus, Surroundings, check_model
 from .data_folder import DataFolder
@@ -41,10 +42,10 @@ class Action:
 
 
 class Station:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, blank: Model | None = None) -> None:
         self.settings, self.data, self.telemetry = settings, DataFolder(settings.data), Telemetry()
         self.compute = Compute(settings.device)
-        self.library = ModelLibrary(settings.model, self.data, self.compute)
+        self.library = ModelLibrary(settings.model, self.data, self.compute, blank)
         logger.info("maps are made on %s", self.compute)
         self.slow_lane = SlowLane()
         self.camera_lock = (

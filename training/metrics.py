@@ -210,3 +210,12 @@ def confidence_intervals(each: Sequence[Metrics]) -> dict[str, tuple[float, floa
             half = stats.t.ppf(0.975, len(values) - 1) * values.std(ddof=1) / np.sqrt(len(values))
             intervals[name] = max(float(values.mean() - half), 0.0), min(float(values.mean() + half), 1.0)
     return intervals
+
+
+def accuracy_lines(title: str, mean: Metrics, worst: Metrics, never: Sequence[str] = ()) -> list[str]:
+    """A title, and a line for each key figure with its worst patient."""
+    names, lines = [name for name in key_metrics(mean) if mean[name] is not None], [f"{title}:"]
+    for name in names:
+        remark = hollow_figure(name, never) or f"worst patient {worst[name]:.3f}"
+        lines.append(f"  {name.replace('_', ' '):{max(map(len, names))}} {mean[name]:.3f} ({remark})")
+    return lines

@@ -1,6 +1,6 @@
 """Maps as pictures."""
 
-import colorsys
+from functools import cache
 
 import cv2
 import numpy as np
@@ -34,6 +34,7 @@ _TISSUE_COLOURS: dict[Palette, dict[str, Colour]] = {
     },
 }
 NO_READING_COLOUR, UNDECIDED_COLOUR = (0, 0, 0), (62, 65, 70)
+_MAX_KEYED_LABEL = 24
 _HATCH_PERIOD = 8
 _HATCH_STRENGTH = 0.3
 _STAMP_ROWS = 200  # A stamp grows by its own size for each so many rows.
@@ -41,12 +42,32 @@ _STAMP_ROWS = 200  # A stamp grows by its own size for each so many rows.
 
 def class_colours(classes: dict[int, str], palette: Palette = Palette.ACCESSIBLE) -> dict[int, Colour]:
     """The colour of every value that a map with these classes can hold."""
-    colours = {NO_READING: NO_READING_COLOUR}
-    for label, name in classes.items():
-        red, green, blue = colorsys.hls_to_rgb(label * 0.618 % 1, 0.45 + 0.12 * (label % 3), 0.7)
-        spare = round(255 * red), round(255 * green), round(255 * blue)
-        colours[label] = _TISSUE_COLOURS[palette].get(canonical_name(name), spare)
+    colours, known = {NO_READING: NO_READING_COLOUR}, _TISSUE_COLOURS[palette]
+    # By label where that can be, so that a class keeps its colour in a model that lacks another.
+    by_label = max(classes, default=0) <= _MAX_KEYED_LABEL
+    for place, label in enumerate(sorted(classes)):
+        own = known.get(canonical_name(classes[label]))
+        colours[label] = own or _spare_colours(palette)[label - 1 if by_label else place]
     return colours | {UNDECIDED: UNDECIDED_COLOUR}
+
+
+@cache
+def _spare_colours(palette: Palette) -> list[Colour]:
+    """Each as far as can be from the palette and from those before it. Red against green counts for half."""
+    levels = np.linspace(0, 255, 9).round()
+    grid = np.stack(np.meshgrid(levels, levels, levels), axis=-1).reshape(-1, 3)
+    taken = np.array(
+        [*_TISSUE_COLOURS[palette].values(), NO_READING_COLOUR, UNDECIDED_COLOUR, (255, 255, 255)]
+    )
+    places, others = (
+        cv2.cvtColor(rgb[None].astype(np.float32) / 255, cv2.COLOR_RGB2Lab)[0] * (1.5, 0.5, 1)
+        for rgb in (grid, taken)
+    )
+    gaps, chosen = np.linalg.norm(places[:, None] - others, axis=2).min(axis=1), []
+    for _ in range(UNDECIDED):
+        chosen.append(tuple(map(int, grid[best := gaps.argmax()])))
+        gaps = np.minimum(gaps, np.linalg.norm(places - places[best], axis=1))
+    return chosen
 
 
 def colour_map(

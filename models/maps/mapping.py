@@ -27,7 +27,7 @@ from ...core.tissue import (
     is_vessel,
     label_names,
 )
-from ..card import ModelCard
+from ..card import BLANK, ModelCard
 from ..engines.compute import Compute
 from ..model import Model
 from . import healthy_similarity, novelty, taught_picture
@@ -213,7 +213,7 @@ def finish_map(
     rules, layout = model.card.rules, _layout(model, display.merge_blood)
     if layout.merging is not None:
         probabilities = mixed(probabilities, layout.merging)
-    if display.plain:
+    if display.plain and model.card.kind != BLANK:
         layers = decide(probabilities, layout.labels)
         return TissueMap(cube, layout.classes, probabilities, layers, None, plain=True)
 

@@ -7,10 +7,11 @@ import numpy as np
 from pydantic import BaseModel, Field
 
 from ...core.kernels.parallel import kernel
-from ...core.tissue import UNDECIDED, Role, label_names
+from ...core.tissue import UNDECIDED, Role, label_names, with_role
 from ..card import Accuracy, ModelCard, Provenance
 from ..model import Model
 from .mapping import CalibratedModel, Display, TissueMap
+from .regions import MeasuredRegion, Scale, regions
 
 NOT_AS_TAUGHT = (
     "this picture is not like the one that the model was taught on, so nothing is decided; teach it again"
@@ -99,6 +100,46 @@ class MapSummary(BaseModel):
             simulated=calibrated_model.simulated,
             notes=notes,
         )
+
+
+class Measurements(BaseModel):
+    """Tumour stands for each critical class. Millimetres are null without a scale."""
+
+    pixel_mm: float | None = Field(description="The width of a pixel at the picture's centre.")
+    regions: list[MeasuredRegion] = Field(
+        description="What is shown as tumour, the largest first, without specks."
+    )
+    possible_regions: list[MeasuredRegion] = Field(
+        description="What may be tumour: that, with all that is undecided between tumour and something else."
+    )
+
+
+def measurements(tissue_map: TissueMap, card: ModelCard, scale: Scale | None) -> Measurements:
+    """The regions of each critical class in a map that the model of `card` made."""
+    labels, (first, second), shown, possible = tissue_map.labels, tissue_map.candidates, [], []
+    for label in with_role(Role.CRITICAL, card.roles) if tissue_map.cube.spatial else ():
+        doubtful = (labels == UNDECIDED) & ((first == label) | (second == label))
+        shown += (own := regions(labels == label, card.classes[label], scale))
+        possible += (
+            regions(doubtful | (labels == label), card.classes[label], scale) if doubtful.any() else own
+        )
+    pixel_mm = scale.pixel_mm if scale and np.isfinite(scale.pixel_mm) else None
+    return Measurements(pixel_mm=pixel_mm, regions=shown, possible_regions=possible)
+
+
+class MeasuredMap(Measurements, MapSummary):
+    @classmethod
+    def measure(
+        cls,
+        tissue_map: TissueMap,
+        calibrated_model: CalibratedModel,
+        display: Display,
+        scale: Scale | None,
+        *,
+        from_frame: bool,
+    ) -> Self:
+        summary = MapSummary.of(tissue_map, calibrated_model, display, from_frame=from_frame)
+        return cls(**vars(summary), **vars(measurements(tissue_map, calibrated_model.model.card, scale)))
 
 
 def evidence_notes(card: ModelCard) -> list[str]:

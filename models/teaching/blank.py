@@ -37,7 +37,7 @@ _FAMILIAR = 12.0  # Times the median pixel's distance from its surroundings.
 _PROVENANCE = Provenance(software="cortimap", created=datetime.fromtimestamp(0, UTC))
 
 
-def blank_model(bands: int, wavelengths: np.ndarray | None) -> Model:
+def blank_model(bands: int, wavelengths: np.ndarray | None, *, simulated: bool = False) -> Model:
     """A model that decides nothing until it is taught. It suggests the brain's tissues, and takes any others."""
     classes = {label: name for label, name in BRAIN_CLASSES.items() if label != BLOOD}
     nothing_is_familiar = novelty.describe(np.eye(bands), np.zeros((1, bands))).model_copy(
@@ -49,7 +49,7 @@ def blank_model(bands: int, wavelengths: np.ndarray | None) -> Model:
         roles=brain_roles(classes),
         bands=bands,
         wavelengths_nm=None if wavelengths is None else wavelengths.tolist(),
-        provenance=_PROVENANCE,
+        provenance=_PROVENANCE.model_copy(update={"simulated": simulated}),
         rules=Rules(
             novelty=nothing_is_familiar, withheld=dict.fromkeys(classes, "there is no trained model")
         ),
@@ -73,8 +73,8 @@ def base_for(base: Model, cube: Cube, points: Sequence[TeachingPoint]) -> Model:
     # Teaching adds each tissue's centre. The one at zero is near no spectrum.
     rule.limit = _FAMILIAR * max(float(usual), 1)
     statistics = TissueStatistics(
-        means=dict.fromkeys(classes, mean.tolist()),
-        spreads=dict.fromkeys(classes, np.sqrt(covariance.diagonal()).tolist()),
+        means={label: mean.tolist() for label in classes},
+        spreads={label: np.sqrt(covariance.diagonal()).tolist() for label in classes},
         covariance=covariance.tolist(),
     )
     changes = {"kind": kind, "classes": dict(sorted(classes.items())), "roles": roles, "tissues": statistics}
@@ -82,7 +82,7 @@ def base_for(base: Model, cube: Cube, points: Sequence[TeachingPoint]) -> Model:
 
 
 def withheld_without_training(card: ModelCard) -> dict[int, str]:
-    """The classes that points alone give no ground to show, with the reason. None for a trained model."""
+    """The classes that points alone give no ground to show, with the reason. A trained model has none."""
     if card.kind == BLANK:
         return dict.fromkeys(card.classes, "without a trained model, two tissues must be taught")
     if card.kind == _FROM_POINTS and not with_role(Role.CRITICAL, card.roles):
@@ -124,6 +124,5 @@ def _mean_and_residuals(cube: Cube) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _indifferent(card: ModelCard, name: str) -> Model:
-    size = len(card.classes)
-    engine = Linear(np.zeros((size, card.bands)), np.zeros(size), np.eye(size))
+    engine = Linear.indifferent(card.bands, len(card.classes))
     return Model(serialise(engine.graph(), card), name, engine=engine)

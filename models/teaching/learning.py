@@ -25,6 +25,7 @@ from ..maps.smoothing import SIGMA
 from ..model import Model
 from ..onnx_file import serialise
 from ..rules import EVEN_ODDS, Rules, TaughtSensor, TeachingPoint, TissueStatistics
+from .blank import base_for, withheld_without_training
 
 MAX_POINTS = 60
 
@@ -89,6 +90,7 @@ class Picture:
 
 def lessons_from(base: Model, cube: Cube, points: Sequence[TeachingPoint]) -> list[Lesson]:
     """One lesson for each point on this cube. Raises InputError for a point outside it or of no known tissue."""
+    base = base_for(base, cube, points)
     picture, metric = Picture(cube), healthy_similarity.whitening(np.array(statistics_of(base).covariance))
     classes = base.card.classes
     named = [
@@ -102,12 +104,13 @@ def teach(base: Model, cube: Cube, lessons: Sequence[Lesson], *, sensor: Sensor 
 
     The model decides nothing on a picture unlike `cube`, and refuses any `sensor` but the one that took it.
     """
-    card, statistics = base.card, statistics_of(base)
     used = [lesson for lesson in lessons if len(lesson.spectra)]
     if not used:
         raise InputError("no point lies on a pixel with a reading; point beside the glare")
     if len(lessons) > MAX_POINTS:
         raise InputError(f"there are {len(lessons)} points; the limit is {MAX_POINTS}")
+    base = base_for(base, cube, [lesson.point for lesson in used])
+    card, statistics = base.card, statistics_of(base)
     labels = [label_of(lesson.point.tissue, card.classes) for lesson in used]
     taught = np.searchsorted(card.labels, labels)
     untaught = [channel for channel in range(len(card.classes)) if channel not in taught]
@@ -168,6 +171,7 @@ def _taught_rules(
             similarity = healthy_similarity.describe(
                 picture.spectra, picture.local, np.mean(seeds, axis=0), statistics.healthy_similarity_limit
             )
+    withheld |= withheld_without_training(card)
     by_role = {Role.HARMLESS: _HARMLESS_ODDS, Role.CRITICAL: _CRITICAL_ODDS, Role.OTHER: EVEN_ODDS}
     odds = base.minimum_odds | {label: by_role[card.roles.get(label, Role.HARMLESS)] for label in taught}
     return Rules(

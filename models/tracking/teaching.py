@@ -11,6 +11,7 @@ from ...camera.sensor import Sensor
 from ...core.errors import InputError
 from ..model import Model
 from ..rules import TeachingPoint
+from ..teaching.blank import base_for
 from ..teaching.learning import Lesson, lessons_from, teach
 from .motion import Motion
 from .points import PlacedPoints, TaughtPoint, carried, misfit
@@ -33,6 +34,7 @@ class Teaching:
     def __post_init__(self) -> None:
         newest = self.points[-1]
         lessons = [point.lesson for point in self.points]
+        object.__setattr__(self, "base", base_for(self.base, self.cube, [one.point for one in lessons]))
         if any(point.texture is not newest.texture for point in self.points):
             lessons = _current(self.base, self.points, self.cube, newest.field)
         object.__setattr__(self, "lessons", lessons)
@@ -54,6 +56,7 @@ def new_points(
     base: Model, earlier: Sequence[TaughtPoint], cube: Cube, points: Sequence[TeachingPoint]
 ) -> tuple[TaughtPoint, ...]:
     """Points on this cube, to follow the earlier ones. Raises InputError for a point with no reading."""
+    base = base_for(base, cube, [*(point.lesson.point for point in earlier), *points])
     lessons, texture = lessons_from(base, cube, points), texture_of(cube.brightness)
     for lesson in lessons:
         if not len(lesson.spectra):

@@ -22,6 +22,7 @@ from ...camera.wavelengths import resampling_matrix
 from ...core.errors import InputError, naming, reading
 from ...core.files import make_folder, sync, write_whole
 from ...core.tissue import find_label
+from ...models.card import BLANK
 from ...models.maps.mapping import CalibratedModel, Display
 from ...models.model import Model
 from ...models.rules import TeachingPoint
@@ -187,7 +188,8 @@ class Case:
         source = self._live.source
         basis = replace(self.basis, model=self._library.get(name), adopted=self.status == CaseStatus.OPEN)
         check_model(basis, source and source.origin)
-        if unknown := [p.tissue for p in self.points if not find_label(p.tissue, basis.model.card.classes)]:
+        unknown = [p.tissue for p in self.points if not find_label(p.tissue, basis.model.card.classes)]
+        if unknown and basis.model.card.kind != BLANK:
             raise ConflictError(
                 f"{name} does not know {unknown[0]}; undo those points or choose another model"
             )

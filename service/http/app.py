@@ -17,6 +17,7 @@ from ..settings import Settings
 from ..station import Station
 from .access import Access
 from .context import Context
+from .openapi import describe
 from .problems import RESPONSES, answer_errors
 from .routes import (
     camera,
@@ -84,6 +85,7 @@ def create_app(
     )
     app.state.data_folder = settings.data.absolute()
     answer_errors(app)
+    describe(app)
     app.add_middleware(Access, settings=settings)
     if station is None:
         app.include_router(spectra.router)

@@ -11,7 +11,7 @@ from ...camera.formats.arrays import npy_bytes
 from ...core.choices import Palette
 from ...models.maps.colours import png_bytes
 from ...models.maps.mapping import TissueMap
-from ...models.maps.summary import MapSummary
+from ...models.maps.summary import MapSummary, Measurements
 from .packets import MEDIA_TYPE
 
 PNG, NPY, JSON = "image/png", "application/x-npy", "application/json"
@@ -35,6 +35,13 @@ class MapReply(MapSummary):
     labels: list[list[int]] | None = Field(default=None, description="Only with ?labels=true.")
 
 
+class ClassifiedUpload(Measurements, MapReply):
+    probabilities: list[list[list[float | None]]] | None = Field(
+        default=None,
+        description="Only with ?probabilities=true: by row, column and class in ascending label order.",
+    )
+
+
 def accepted_type(request: Request) -> str:
     """The media type that the request prefers; JSON on a tie."""
     with contextlib.suppress(mimeparse.MimeTypeParseException):
@@ -55,12 +62,15 @@ def map_content(kind: str, tissue_map: TissueMap, palette: Palette, stamp: str |
     return png_bytes(tissue_map.picture(palette, stamp)) if kind == PNG else npy_bytes(tissue_map.labels)
 
 
-def map_json(summary: MapSummary, facts: dict[str, Any], tissue_map: TissueMap, with_labels: bool) -> bytes:
-    return (
-        MapReply(**(vars(summary) | facts), labels=tissue_map.labels.tolist() if with_labels else None)
-        .model_dump_json()
-        .encode()
-    )
+def map_json(
+    summary: MapSummary,
+    facts: dict[str, Any],
+    tissue_map: TissueMap,
+    with_labels: bool,
+    form: type[MapReply] = MapReply,
+) -> bytes:
+    labels = tissue_map.labels.tolist() if with_labels else None
+    return form(**(vars(summary) | facts), labels=labels).model_dump_json().encode()
 
 
 def reply(kind: str, content: bytes, facts: dict[str, Any]) -> Response:

@@ -5,17 +5,20 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from fastapi import APIRouter, HTTPException, Request, Response
+from fastapi.exceptions import RequestValidationError
 from fastapi.routing import APIRoute
+from pydantic import TypeAdapter, ValidationError
 from starlette.types import Message
 
 from ..faults import TooLargeError
 from .access import Permission, permission_of
 from .context import CASE_HEADER, NO_CASE, case_of
-from .replies import BINARY
+from .replies import BINARY, JSON
 from .uploads import MAX_UPLOAD_BYTES
 
 MAX_JSON_BYTES = 2**20
-_FILE_BODY = {"requestBody": {"required": True, "content": {"application/octet-stream": BINARY}}}
+ANY_FILE = "application/octet-stream"
+_FILE_BODY = {"requestBody": {"required": True, "content": {ANY_FILE: BINARY}}}
 _NAMED_CASE = {
     "parameters": [
         {
@@ -49,7 +52,10 @@ def needs(permission: Permission, *, upload: bool = False) -> Callable[[F], F]:
 
 
 class DeclaredRoute(APIRoute):
-    """Checks the permission and the body's size before the body is read. An undeclared endpoint is an error."""
+    """Checks the permission and the body's size before the body is read, and refuses unknown JSON fields.
+
+    An undeclared endpoint is an error.
+    """
 
     def __init__(self, path: str, endpoint: Callable[..., Any], **options: Any) -> None:
         self.needs = _declared[endpoint]
@@ -61,6 +67,8 @@ class DeclaredRoute(APIRoute):
 
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
         handle, limit = super().get_route_handler(), MAX_UPLOAD_BYTES if self.needs.upload else MAX_JSON_BYTES
+        form = self.body_field and self.body_field.field_info.annotation
+        body = TypeAdapter(form) if form else None
 
         async def checked(request: Request) -> Response:
             if (granted := permission_of(request)) < self.needs.permission:
@@ -69,13 +77,30 @@ class DeclaredRoute(APIRoute):
                 raise HTTPException(401, "a watch or control token is needed", {"WWW-Authenticate": "Bearer"})
             if self.needs.permission == Permission.CONTROL:
                 case_of(request)  # Now, so that slow work cannot land in the next patient's case.
-            return await handle(request if request.method == "GET" else _limited(request, limit))
+            request = request if request.method == "GET" else _limited(request, limit)
+            if body:
+                await _refuse_unknown_fields(request, body)
+            response = await handle(request)
+            if request.headers.get("accept") == ANY_FILE and response.media_type not in (None, JSON):
+                response.headers["content-type"] = ANY_FILE  # Generated clients know no other kind of file.
+            return response
 
         return checked
 
 
 def declared_router(tag: str, prefix: str = "") -> APIRouter:
     return APIRouter(prefix=prefix, tags=[tag], route_class=DeclaredRoute)
+
+
+async def _refuse_unknown_fields(request: Request, body: TypeAdapter[Any]) -> None:
+    """A misspelt option would otherwise silently keep its default. Every other fault is FastAPI's to report."""
+    try:
+        body.validate_json(await request.body(), extra="forbid")
+    except ValidationError as error:
+        if unknown := [fault for fault in error.errors() if fault["type"] == "extra_forbidden"]:
+            raise RequestValidationError(
+                [{"loc": ("body", *fault["loc"]), "msg": "there is no such field"} for fault in unknown]
+            ) from error
 
 
 def _limited(request: Request, limit: int) -> Request:

@@ -137,7 +137,7 @@ def evaluate(
         if isinstance(subject, Model):
             name, folds = subject.name, [Fold([], [capture]) for capture in cohort.captures]
         else:
-            name, folds = str(subject.kind), protocol_folds(cohort, protocol, seed)[:splits]
+            name, folds = str(subject), protocol_folds(cohort, protocol, seed)[:splits]
         job = partial(
             _score_fold,
             cohort,

@@ -1,9 +1,10 @@
-"""The charts of reports, as PNG files."""
+"""The charts of reports, as SVG files."""
 
 import io
+import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import matplotlib
@@ -15,6 +16,8 @@ from ..metrics import Tally
 
 _STYLE: Any = {
     "text.parse_math": False,  # Class names are users' text.
+    "svg.fonttype": "none",  # Text stays text: it can be edited, and the viewer finds a font for any script.
+    "svg.hashsalt": "cortimap",
     "font.size": 9,
     "axes.spines.top": False,
     "axes.spines.right": False,
@@ -26,13 +29,18 @@ _RATES = np.linspace(0, 1, 201)
 @dataclass
 class Chart:
     axes: Any
-    png: bytes = field(default=b"")
+    svg: bytes = b""
+
+    @property
+    def png(self) -> bytes:
+        return self.svg
 
 
 @contextmanager
 def chart(x_label: str, y_label: str, *, size: tuple[float, float] = (4.2, 3.6)) -> Iterator[Chart]:
-    """Draw on `axes`; `png` is filled when the block ends."""
-    with matplotlib.rc_context(_STYLE):
+    """Draw on `axes`; `svg` is filled when the block ends."""
+    with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")
         figure = Figure(size, dpi=130, layout="tight")
         result = Chart(figure.add_subplot(xlabel=x_label, ylabel=y_label))
         yield result
@@ -41,8 +49,8 @@ def chart(x_label: str, y_label: str, *, size: tuple[float, float] = (4.2, 3.6))
             # Above the axes, where it can neither hide the data nor pass for it.
             result.axes.legend(fontsize=8, loc="lower left", bbox_to_anchor=(0, 1), ncols=columns)
         buffer = io.BytesIO()
-        figure.savefig(buffer, format="png", pil_kwargs={"compress_level": 3})
-        result.png = buffer.getvalue()
+        figure.savefig(buffer, format="svg", metadata={"Date": None})
+        result.svg = buffer.getvalue()
 
 
 def line_colours(classes: dict[int, str]) -> dict[int, tuple[float, ...]]:
@@ -58,7 +66,7 @@ def spectra_chart(
     means: Mapping[int, Any],
     spreads: Mapping[int, Any],
 ) -> bytes:
-    """A PNG of each class's mean spectrum, within its spread."""
+    """An SVG of each class's mean spectrum, within its spread."""
     order, colours = np.argsort(positions), line_colours(classes)
     with chart(unit, "Mean ± standard deviation", size=(8.4, 3.6)) as result:
         for label in means:
@@ -67,7 +75,7 @@ def spectra_chart(
             result.axes.fill_between(
                 positions[order], mean - spread, mean + spread, color=colours[label], alpha=0.12, lw=0
             )
-    return result.png
+    return result.svg
 
 
 def roc_chart(patients: Sequence[Tally]) -> bytes:
@@ -81,11 +89,11 @@ def roc_chart(patients: Sequence[Tally]) -> bytes:
                 result.axes.plot(
                     [0, *_RATES], [0, *np.mean(curves, axis=0)], color=colours[label], label=name
                 )
-    return result.png
+    return result.svg
 
 
 def reliability_chart(variants: Mapping[str, Sequence[Tally]]) -> bytes:
-    """A PNG of accuracy against confidence, in which each patient weighs the same."""
+    """An SVG of accuracy against confidence, in which each patient weighs the same."""
     with chart("Probability of the likeliest class", "How often it is right") as result:
         result.axes.plot([0, 1], [0, 1], color="0.8", lw=1)
         for name, patients in variants.items():
@@ -96,15 +104,15 @@ def reliability_chart(variants: Mapping[str, Sequence[Tally]]) -> bytes:
             result.axes.plot(
                 confidence[filled] / share[filled], right[filled] / share[filled], "o-", ms=4, label=name
             )
-    return result.png
+    return result.svg
 
 
 def lines_chart(
     x_label: str, y_label: str, lines: Mapping[str, tuple[Sequence[float], Sequence[Any]]]
 ) -> bytes:
-    """A PNG of named (x, y) series."""
+    """An SVG of named (x, y) series."""
     with chart(x_label, y_label, size=(6, 3.6)) as result:
         for name, (x, y) in lines.items():
             result.axes.plot(x, np.array(y, float), "o-", ms=4, label=name)
             result.axes.set_xticks(x)
-    return result.png
+    return result.svg

@@ -15,7 +15,7 @@ from ..evaluation.evaluate import PLAIN, SHOWN, Evaluation, Result
 from ..metrics import hollow_figure, key_metrics
 from ..statistics import tissue_statistics
 from .figures import lines_chart, reliability_chart, roc_chart, spectra_chart
-from .page import Section, Table, confusion_table, title_of, with_interval, write_page
+from .page import Estimate, Page, Section, Table, confusion_table, title_of, write_page
 
 _MORE_METRICS = (
     *("balanced_accuracy", "auc", "calibration_error", "accuracy_per_band"),
@@ -37,7 +37,14 @@ _PROTOCOLS = [
 
 
 def write_report(folder: Path, evaluation: Evaluation) -> dict[str, Any]:
-    """Write report.html and metrics.json, and return the latter's content."""
+    """Write report.html with its tables and figures, and metrics.json. Returns the latter's content."""
+    write_page(folder / "report.html", *report_page(evaluation))
+    write_json(folder / "metrics.json", figures := evaluation.to_json())
+    return figures
+
+
+def report_page(evaluation: Evaluation) -> Page:
+    """The report's title, warnings and sections."""
     figures = evaluation.to_json()
     sections = [_summary(evaluation, figures["kinds"]), _data(evaluation)]
     for name, result in evaluation.results.items():
@@ -46,9 +53,7 @@ def write_report(folder: Path, evaluation: Evaluation) -> dict[str, Any]:
         if result.outcomes:
             sections.append(_changes(name, result.outcomes))
         sections += _details(name, evaluation, result, figures["kinds"][name])
-    write_page(folder / "report.html", f"Evaluation: {evaluation.protocol}", _warnings(evaluation), sections)
-    write_json(folder / "metrics.json", figures)
-    return figures
+    return Page(f"Evaluation: {evaluation.protocol}", _warnings(evaluation), sections)
 
 
 def _warnings(evaluation: Evaluation) -> list[str]:
@@ -83,21 +88,19 @@ def _summary(evaluation: Evaluation, kinds: dict[str, Any]) -> Section:
         [f"{row[0]}{' (used here)' * (row[0] == evaluation.protocol)}", *row[1:]] for row in _PROTOCOLS
     ]
     return Section(
-        "Summary", text, [Table(["", *columns], rows), Table(["Protocol", "Tests on", "Leaks"], protocols)]
+        "Summary",
+        text,
+        [Table(["Figure", *columns], rows), Table(["Protocol", "Tests on", "Leaks"], protocols, "Protocols")],
     )
 
 
-def _mean_and_worst(figures: dict[str, Any], metric: str) -> str | None:
+def _mean_and_worst(figures: dict[str, Any], metric: str) -> Estimate | None:
     if (mean := figures["mean"][metric]) is None:
         return None
     if hollow := hollow_figure(metric, figures["never_shown"]):
-        return f"{mean:.0f}: {hollow}"
+        return Estimate(mean, remark=hollow)
     interval = figures["confidence_intervals"][metric]
-    return (
-        f"{with_interval(mean, interval)}, worst {figures['worst'][metric]:.2f}"
-        if interval
-        else f"{mean:.3f}"
-    )
+    return Estimate(mean, interval[0], interval[1], figures["worst"][metric]) if interval else Estimate(mean)
 
 
 def _data(evaluation: Evaluation) -> Section:
@@ -188,11 +191,7 @@ def _details(name: str, evaluation: Evaluation, result: Result, figures: dict[st
         ]
         tables.append(Table(["Class", *map(title_of, _CLASS_METRICS)], rows, f"By class, {variant}"))
     tables += [confusion_table(f"Confusion, {variant}", patients) for variant, patients in tallies.items()]
-    folds = [
-        [", ".join(fold["tested"]), ", ".join(f"{k} {v}" for k, v in fold.items() if k != "tested")]
-        for fold in result.settings
-    ]
-    tables.append(Table(["Tested", "Settings"], folds, "Folds"))
+    tables.append(_folds(result.settings))
     charts = {
         f"ROC, {evaluation.headline}": roc_chart(tallies[evaluation.headline]),
         "Reliability": reliability_chart(tallies),
@@ -201,3 +200,19 @@ def _details(name: str, evaluation: Evaluation, result: Result, figures: dict[st
     legend = {tissue: colours[label] for label, tissue in label_names(evaluation.classes).items()}
     maps = [Section(f"{name}: maps", galleries=result.pictures, legend=legend)] if result.pictures else []
     return [Section(f"{name}: details", tables=tables, charts=charts), *maps]
+
+
+def _folds(settings: list[dict[str, Any]]) -> Table:
+    """A column for each setting that some fold has a value for."""
+    names = list(
+        dict.fromkeys(name for fold in settings for name, value in fold.items() if value is not None)
+    )
+
+    def cell(value: Any) -> Any:
+        if isinstance(value, dict):
+            return ", ".join(f"{name} {item}" for name, item in value.items()) or "nothing is shown"
+        return ", ".join(map(str, value)) if isinstance(value, list) else value
+
+    return Table(
+        [*map(title_of, names)], [[cell(fold.get(name)) for name in names] for fold in settings], "Folds"
+    )

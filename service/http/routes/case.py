@@ -7,6 +7,7 @@ from fastapi import Request
 from pydantic import BaseModel, Field
 
 from ....camera.recording.writer import RecordingStatus
+from ....core.tissue import Role
 from ....models.rules import TeachingPoint
 from ....models.teaching.learning import MAX_POINTS
 from ....models.tracking.outline import BeforeAndAfter
@@ -33,6 +34,7 @@ class Point(BaseModel):
     row: int
     column: int
     tissue: str = Field(max_length=100, examples=["tumour"])
+    role: Role | None = Field(default=None, description="For a tissue of your own, without a trained model.")
 
 
 class NewPoints(BaseModel):

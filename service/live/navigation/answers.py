@@ -9,12 +9,12 @@ from pydantic import BaseModel, Field
 
 from ....core.tissue import find_label
 from ....models.maps.mapping import TissueMap
+from ....models.maps.regions import patches
 from ....navigation.coordinates import System, convert
 from ....navigation.plan import Plan
 from ....navigation.registration import Registration, Sight
 from ..queries import tissues_at
 
-_MIN_PLACED_SHARE = 0.98  # Of a region, for its area to be given.
 _NO_TISSUE = {"label": None, "tissue": None, "between": [], "probabilities": None}
 
 
@@ -99,34 +99,18 @@ def tumour_outlines(
 ) -> list[Outline]:
     """The largest first."""
 
-    def ring(contour: np.ndarray, corner: tuple[int, int]) -> Ring:
-        pixels = (contour[:, 0, ::-1] + 1) // 2 - 0.5 + corner
-        pixels = pixels[np.any(pixels != np.roll(pixels, 1, axis=0), axis=1)]
+    def ring(pixels: np.ndarray) -> Ring:
         points = convert(registration.patient_points(pixels), system) if registration else np.array(np.nan)
         return Ring(
             pixels=pixels.tolist(), millimetres=points.tolist() if np.isfinite(points).all() else None
         )
 
-    _, regions, boxes, _ = cv2.connectedComponentsWithStats(_tumour(tissue_map)[0], connectivity=4)
-    outlines = []
-    for number, (left, top, width, height, area) in enumerate(boxes.tolist()):
-        if number == 0 or area < min_area:
-            continue
-        region = (regions[top : top + height, left : left + width] == number).astype(np.uint8)
-        # At twice the size, the contour through pixel centres rounds to the true pixels' edges.
-        contours, _ = cv2.findContours(
-            region.repeat(2, 0).repeat(2, 1), cv2.RETR_CCOMP, cv2.CHAIN_APPROX_SIMPLE
+    return [
+        Outline(
+            **vars(ring(patch.rings[0])),
+            holes=[ring(hole) for hole in patch.rings[1:]],
+            area_pixels=len(patch.pixels),
+            area_mm2=patch.area_mm2(registration),
         )
-        outer, *holes = (ring(c, (top, left)) for c in sorted(contours, key=cv2.contourArea, reverse=True))
-        areas = (
-            registration.areas(np.argwhere(region) + np.array((top, left)))
-            if registration
-            else np.array(np.nan)
-        )
-        placed = np.isfinite(areas).mean() >= _MIN_PLACED_SHARE
-        outlines.append(
-            Outline(
-                **vars(outer), holes=holes, area_pixels=area, area_mm2=np.nansum(areas) if placed else None
-            )
-        )
-    return sorted(outlines, key=lambda outline: -outline.area_pixels)
+        for patch in patches(_tumour(tissue_map)[0], min_area)
+    ]
