@@ -6,10 +6,8 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 from ..core.choices import Device, Palette
-from ..core.errors import InputError
 
 if TYPE_CHECKING:
-    from ..camera.calibration.calibration import Calibration
     from ..camera.sensor import Sensor
 
 CAMERA, TRAINING = "Camera", "Training"
@@ -71,13 +69,3 @@ def open_sensor(
     return (
         read_sensor(path, matrix=matrix, origin=parse_origin(origin), bit_depth=bit_depth) if path else None
     )
-
-
-def open_calibration(sensor: "Sensor | None", white: Path | None, dark: Path | None) -> "Calibration | None":
-    """None if no reference is given: cubes need none."""
-    from ..camera.inputs import ImageReader
-
-    reader = ImageReader.from_files(sensor, white, dark)
-    if reader.cube_references:
-        raise InputError(f"{white}: is a cube; expected raw frames")
-    return reader.calibration
