@@ -11,9 +11,11 @@ from cortimap.camera.cube import Cube
 from cortimap.camera.formats.images import read_image
 from cortimap.camera.formats.sensors import read_sensor
 from cortimap.core.choices import CLICKS, Kind
+from cortimap.core.tissue import BRAIN_CLASSES
 from cortimap.models.maps.mapping import CalibratedModel, map_image
 from cortimap.models.model import Model
 from cortimap.models.teaching import learning as teaching
+from cortimap.models.teaching.blank import blank_model
 from cortimap.training.datasets.cohort import Labelled
 from cortimap.training.datasets.discovery import read_cohort
 from cortimap.training.datasets.folds import patient_folds
@@ -45,8 +47,12 @@ Patients = list[tuple[Model, Labelled]]  # Each with a base model that was train
 
 
 def score(model: Model, labelled: Labelled) -> Metrics:
+    classes = {
+        label: BRAIN_CLASSES[label]
+        for label in {*model.card.classes, *np.unique(labelled.labels).tolist()} - {0}
+    }
     return tally_map(
-        model.card.classes, map_image(CalibratedModel(model), labelled.cube), labelled.labels
+        dict(sorted(classes.items())), map_image(CalibratedModel(model), labelled.cube), labelled.labels
     ).metrics()
 
 
@@ -85,6 +91,10 @@ def whole_frames(patients: Patients, names: list[str], *, stacked: bool) -> Pati
             (base, Labelled(cube, read_labels(folder / "labels" / f"{name}.png", None) * cube.readable))
         )
     return result
+
+
+def without_model(patients: Patients) -> Patients:
+    return [(blank_model(own.cube.bands, own.cube.wavelengths), own) for _, own in patients]
 
 
 def on_labelled_pixels(patients: Patients) -> list[Metrics]:
@@ -136,6 +146,9 @@ def main() -> None:
             for more in (3, 10, 40)
         },
         "Whole frames": scores(aligned),
+        "No trained model": scores(without_model(patients)),
+        "No trained model, whole frames": scores(without_model(aligned)),
+        "No trained model, another patient": on_other_patients(without_model(aligned)),
         "Whole frames, 40 more healthy": scores(aligned, Scenario(CLICKS, more_harmless=40)),
         "Whole frames, stacked": scores(stacked),
         "Taught on those, shown labelled pixels": on_labelled_pixels(stacked),

@@ -35,6 +35,7 @@ _TISSUE_COLOURS: dict[Palette, dict[str, Colour]] = {
 }
 NO_READING_COLOUR, UNDECIDED_COLOUR = (0, 0, 0), (62, 65, 70)
 _MAX_KEYED_LABEL = 24
+_MIN_LIGHTNESS, _LIGHTNESS_WEIGHT = 40, 1.5
 _HATCH_PERIOD = 8
 _HATCH_STRENGTH = 0.3
 _STAMP_ROWS = 200  # A stamp grows by its own size for each so many rows.
@@ -60,10 +61,11 @@ def _spare_colours(palette: Palette) -> list[Colour]:
         [*_TISSUE_COLOURS[palette].values(), NO_READING_COLOUR, UNDECIDED_COLOUR, (255, 255, 255)]
     )
     places, others = (
-        cv2.cvtColor(rgb[None].astype(np.float32) / 255, cv2.COLOR_RGB2Lab)[0] * (1.5, 0.5, 1)
+        cv2.cvtColor(rgb[None].astype(np.float32) / 255, cv2.COLOR_RGB2Lab)[0] * (_LIGHTNESS_WEIGHT, 0.5, 1)
         for rgb in (grid, taken)
     )
     gaps, chosen = np.linalg.norm(places[:, None] - others, axis=2).min(axis=1), []
+    gaps[places[:, 0] < _LIGHTNESS_WEIGHT * _MIN_LIGHTNESS] = 0  # Dark ones pass for undecided.
     for _ in range(UNDECIDED):
         chosen.append(tuple(map(int, grid[best := gaps.argmax()])))
         gaps = np.minimum(gaps, np.linalg.norm(places - places[best], axis=1))

@@ -13,6 +13,9 @@ from nbclient import NotebookClient
 from scipy.io import savemat
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.linear_model import RidgeClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.svm import LinearSVC
 
 import cortimap
 from cortimap.models.card import ModelCard
@@ -130,13 +133,14 @@ def test_any_classifier_is_fitted_afresh_in_each_fold(cohort, tmp_path):
     assert "静脉" in "".join(ElementTree.parse(next(tmp_path.glob("figures/*roc*.svg"))).getroot().itertext())
 
 
-def test_a_classifier_without_probabilities_becomes_a_model(cohort):
+@pytest.mark.parametrize("estimator", [RidgeClassifier(1e-3), make_pipeline(StandardScaler(), LinearSVC())])
+def test_a_classifier_without_probabilities_becomes_a_model(cohort, estimator):
     data = cortimap.LabelledData(cohort.only(cohort.captures[:1]))
     model, (_, cube, truth) = (
-        cortimap.train(data, estimator=RidgeClassifier(1e-3), max_pixels=10**6),
+        cortimap.train(data, estimator=estimator, max_pixels=10**6),
         next(iter(data)),
     )
-    expected = RidgeClassifier(1e-3).fit(data.spectra, data.labels).predict(data.spectra)
+    expected = estimator.fit(data.spectra, data.labels).predict(data.spectra)
     assert np.mean(model.classify(cube, plain=True).labels[truth > 0] == expected) > 0.999
     assert model.file.engine.name == "compiled linear kernel"
 

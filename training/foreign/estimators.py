@@ -7,6 +7,9 @@ from typing import Any
 import numpy as np
 from scipy.special import softmax
 from sklearn.base import clone
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import Pipeline
+from sklearn.svm import LinearSVC
 
 from ...core.errors import InputError, in_brief, require_extra
 from ...models.engines.linear import Linear
@@ -57,17 +60,31 @@ def as_fitted(estimator: Any, spectra: np.ndarray, *, for_a_file: bool) -> Fitte
     require_extra("sklearn", "skl2onnx")
     from skl2onnx import to_onnx
 
-    picture = trial_picture(spectra)
+    picture, portable = trial_picture(spectra), _portable(estimator)
     expected = engine.of_pixels(picture.reshape(-1, bands)).reshape(*picture.shape[:2], classes)
     try:
         with warnings.catch_warnings(
             action="ignore"
         ):  # It reads attributes that scikit-learn has deprecated.
-            foreign = ForeignGraph.of(to_onnx(estimator, picture[0]))  # pyright: ignore[reportArgumentType]
-        logits = not hasattr(estimator, "predict_proba")
+            foreign = ForeignGraph.of(to_onnx(portable, picture[0]))  # pyright: ignore[reportArgumentType]
+        logits = not hasattr(portable, "predict_proba")
         return converted(foreign, Patches((bands,)), np.eye(classes), picture, expected, logits=logits)
     except Exception as error:  # Each converter fails in its own way.
         raise InputError(
             f"{type(estimator).__name__} has no faithful ONNX form, so it can be evaluated but not kept as a model "
             f"({in_brief(error)})"
         ) from error
+
+
+def _portable(estimator: Any) -> Any:
+    """skl2onnx fails on a pipeline that ends in LinearSVC. A softmax of its margins is a logistic regression."""
+    if not (isinstance(estimator, Pipeline) and isinstance(svm := estimator[-1], LinearSVC)):
+        return estimator
+    twin, scale = LogisticRegression(), 2 if len(svm.classes_) == 2 else 1
+    vars(twin).update(
+        coef_=scale * svm.coef_,
+        intercept_=scale * (svm.intercept_ + np.zeros(len(svm.coef_))),
+        classes_=svm.classes_,
+        n_features_in_=svm.coef_.shape[1],
+    )
+    return Pipeline([*estimator.steps[:-1], ("logistic", twin)])

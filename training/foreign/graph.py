@@ -1,12 +1,14 @@
 """Someone else's ONNX graph, tidied so that it can stand inside one of ours."""
 
+import contextlib
+import copy
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 import onnx
-from onnx import compose, helper, inliner, version_converter
+from onnx import compose, helper, inliner, numpy_helper, version_converter
 
 from ...core.errors import InputError
 from ...models.engines.runtime import open_session
@@ -47,7 +49,34 @@ class ForeignGraph:
         )
         tidy.initializer.extend(graph.initializer)
         model.graph.CopyFrom(compose.add_prefix_graph(tidy, _PREFIX))
-        return cls(model, tuple(size if isinstance(size, int) else None for size in inputs[0].shape), labels)
+        shape = tuple(size if isinstance(size, int) else None for size in inputs[0].shape)
+        return cls(model, shape, labels)._for_any_batch()
+
+    def _for_any_batch(self) -> Self:
+        """An export with fixed sizes builds its example's count into its reshapes. Freed, if that changes no result."""
+        if not self.shape or None in self.shape:
+            return self
+        freed = type(self)(copy.deepcopy(self.model), self.shape, self.labels)
+        constants = {tensor.name: tensor for tensor in freed.model.graph.initializer}
+        constants |= {
+            n.output[0]: n.attribute[0].t
+            for n in freed.model.graph.node
+            if n.op_type == "Constant" and n.attribute[0].HasField("t")
+        }
+        for node in freed.model.graph.node:
+            if node.op_type == "Reshape" and (tensor := constants.get(node.input[1])):
+                sizes = numpy_helper.to_array(tensor)
+                if sizes.size and sizes[0] in (0, self.shape[0]):
+                    tensor.CopyFrom(
+                        numpy_helper.from_array(np.r_[0, sizes[1:]], tensor.name)
+                    )  # 0: as it comes.
+                    del node.attribute[:]
+        examples = np.random.default_rng(0).normal(1, 0.1, (2, *(size or 0 for size in self.shape)))
+        with contextlib.suppress(InputError):
+            expected, found = np.concatenate([*map(self.run, examples)]), freed.run(np.concatenate(examples))
+            if found.shape == expected.shape and np.allclose(found, expected, atol=1e-4):
+                return freed
+        return self
 
     @property
     def input(self) -> onnx.ValueInfoProto:
@@ -71,8 +100,7 @@ class ForeignGraph:
 
     def ending_at(self, name: str) -> Self:
         """The part that computes this tensor."""
-        model = onnx.ModelProto()
-        model.CopyFrom(self.model)
+        model = copy.deepcopy(self.model)
         nodes = _needed_for(name, self.model.graph)
         del model.graph.node[:]
         model.graph.node.extend(nodes)
@@ -104,7 +132,7 @@ def _labels(graph: onnx.GraphProto) -> list[int] | list[str] | None:
         if attribute.name.startswith("classlabels_"):
             return list(attribute.ints) or [name.decode() for name in attribute.strings]
     return next(
-        (onnx.numpy_helper.to_array(t).ravel().tolist() for t in graph.initializer if t.name == "classes"),
+        (numpy_helper.to_array(t).ravel().tolist() for t in graph.initializer if t.name == "classes"),
         None,
     )
 

@@ -31,10 +31,6 @@ class Chart:
     axes: Any
     svg: bytes = b""
 
-    @property
-    def png(self) -> bytes:
-        return self.svg
-
 
 @contextmanager
 def chart(x_label: str, y_label: str, *, size: tuple[float, float] = (4.2, 3.6)) -> Iterator[Chart]:

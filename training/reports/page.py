@@ -106,15 +106,11 @@ def write_page(path: Path, title: str, warnings: Sequence[str], sections: Sequen
         for table in section.tables:
             write("tables", f"{section.title} {table.caption}", "csv", _csv(table))
         for caption, content in section.charts.items():
-            write("figures", f"{section.title} {caption}", _format_of(content), content)
-
-
-def _format_of(picture: bytes) -> str:
-    return "png" if picture.startswith(b"\x89PNG") else "svg"
+            write("figures", f"{section.title} {caption}", "svg", content)
 
 
 def _data_url(picture: bytes) -> str:
-    kind = {"png": "image/png", "svg": "image/svg+xml"}[_format_of(picture)]
+    kind = "image/png" if picture.startswith(b"\x89PNG") else "image/svg+xml"
     return f"data:{kind};base64,{base64.b64encode(picture).decode()}"
 
 

@@ -178,3 +178,18 @@ def test_an_unfit_input_is_refused_by_its_shape(data):
     either = from_torch(nn.Sequential(nn.Flatten(), nn.Linear(25**3, 3)), (2, 25, 25, 25), [0])
     with pytest.raises(InputError, match="--band-axis"):
         import_model(either, data)
+
+
+def test_a_network_that_was_exported_for_one_pixel_takes_many(data, cube):
+    class OnePixel(nn.Linear):
+        def forward(self, x):
+            return (10 * super().forward(10 * (x.view(1, -1) - 1))).softmax(1)
+
+    network = OnePixel(cube.bands, len(data.classes))
+    exported = from_torch(network, (1, 1, cube.bands), [])
+    expected = torch.cat([network(pixel) for pixel in torch.tensor(cube.spectra.reshape(-1, cube.bands))])
+    assert_gives(
+        import_model(exported, data, outputs=[*data.classes.values()]),
+        cube,
+        expected.detach().numpy().reshape(*cube.shape, -1),
+    )

@@ -142,7 +142,7 @@ def _reasons(
                     own.mean(axis=0),
                     support / max(support.max(), 1e-12),
                     title,
-                    "png",
+                    "svg",
                 )
             )
     choices = Counter(map(_settings_text, figures["folds"])).most_common()

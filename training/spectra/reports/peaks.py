@@ -144,4 +144,4 @@ def _biplot(samples: Samples, values: np.ndarray, labels: np.ndarray, places: np
         for place, tip in zip(places, loadings, strict=True):
             result.axes.plot([0, tip[0]], [0, tip[1]], color="0.2", lw=0.6)
             result.axes.annotate(f"{samples.resampling.wavenumbers[place]:.0f}", tip, fontsize=7)
-    return result.png
+    return result.svg
