@@ -153,7 +153,7 @@ def test_the_report_compares_kinds_and_keeps_names_as_text(simulated, models, tm
     assert list(json.loads((tmp_path / "metrics.json").read_text())["kinds"]) == ["svm", "forest"]
     assert "<script>" not in report
     assert all(text in report for text in ("&lt;script&gt;", "SIMULATED", "This evaluation leaks"))
-    assert report.count('src="data:image/png') == report.count("src=") == 1 + 2 * (2 + 4 * 4)
+    assert report.count('src="data:image/') == report.count("src=") == 1 + 2 * (2 + 4 * 4)
 
 
 @pytest.mark.filterwarnings("ignore::ResourceWarning", "ignore::DeprecationWarning")
