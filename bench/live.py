@@ -180,8 +180,8 @@ def recording(folder: Path) -> None:
 def camera(_folder: Path) -> None:
     from harvesters.core import Harvester
 
-    from cortimap.camera.sources.genicam import GenicamSource
-    from cortimap.camera.sources.genicam_device import CameraRequest
+    from cortimap.camera.sources.camera import CameraSource
+    from cortimap.camera.sources.device import CameraRequest
 
     def ours() -> None:
         while source.read(1) is None:
@@ -191,7 +191,7 @@ def camera(_folder: Path) -> None:
         with acquirer.fetch() as buffer:
             buffer.payload.components[0].data.copy()
 
-    source = GenicamSource(
+    source = CameraSource(
         CameraRequest(producer=TLSIMU, frame_shape=(1088, 2048), serial_number="SN_InterfaceA_0")
     )
     times = race({"ours": ours}, seconds=2, rounds=2)

@@ -24,7 +24,7 @@ from .settings import PAPER_FPS
 from .station import Station
 
 _LASTING_S = 1.5  # A hand that passes is no alarm.
-_COMPRESSION = 0.55  # Until a running recording shows its own.
+_COMPRESSION = 0.35  # Until a running recording shows its own.
 
 
 class SourceState(BaseModel):

@@ -20,15 +20,16 @@ const frozenOn = (packet) => ({
 /** @param {number | undefined} frame */
 const heldPacket = (frame) => fetchPacket(`live/frames/${frame}`, { width: FULL_WIDTH });
 
-onClick(byId("freeze"), async () => {
+export async function freeze() {
   const { live } = store;
-  if (store.still) return update({ still: null });
   if (!live) return;
   // From a fast camera the server may have kept a neighbouring frame. Then that is the one to show.
   const { frame } = await call("POST", "live/hold", { frame: live.frame });
   const packet = frame === live.frame ? live : await heldPacket(frame);
   if (!store.reviewing) update({ still: frozenOn(packet) });
-});
+}
+
+onClick(byId("freeze"), () => (store.still ? update({ still: null }) : freeze()));
 
 // A frozen frame shows the effect of teaching on it, and of the display's choices.
 let refreshes = 0;

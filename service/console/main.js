@@ -5,6 +5,7 @@ import "./calibrate.js";
 import "./case.js";
 import "./inspect.js";
 import "./keys.js";
+import "./measure.js";
 import "./models.js";
 import "./prompt.js";
 import "./navigate.js";

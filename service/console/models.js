@@ -1,9 +1,11 @@
 import { call, changeState } from "./api.js";
 import { attempt, byId, confirmed, field, make, onClick, percent, press, sentence, toast } from "./dom.js";
+import { untrained } from "./own-tissues.js";
 import { store, update, watch } from "./store.js";
 
 /** @param {ModelFacts} model */
-function evidence({ accuracy, withheld, provenance, taught }) {
+function evidence({ accuracy, kind, withheld, provenance, taught }) {
+  if (kind === "blank") return ["Not trained: it learns from your points alone"];
   const untaught = Object.keys(withheld);
   const shows = untaught.length ? `Undecided until taught: ${untaught.join(", ")}` : "Shows every tissue untaught";
   if (taught) return ["Taught on one patient"];
@@ -90,7 +92,8 @@ watch(
   () => store.tab === "model" && store.state && attempt(showModels),
 );
 
+// Without a trained model, the classes are those of the points.
 watch(
-  () => [store.state?.model.name],
+  () => [store.state?.model.name, untrained() && store.state?.model.id],
   () => store.state && attempt(async () => update({ model: await call("GET", "model") })),
 );

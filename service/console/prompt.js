@@ -2,6 +2,7 @@
 
 import { resume } from "./case.js";
 import { byId, onClick, write } from "./dom.js";
+import { untrained } from "./own-tissues.js";
 import { store, update, watch } from "./store.js";
 import { startTeaching } from "./teach.js";
 
@@ -29,7 +30,9 @@ function nextStep() {
     };
   if (store.tab !== "teach" && store.state?.live && !store.state?.model.taught && !store.state?.model.shows_healthy)
     return {
-      text: "Grey tissue is undecided until the model has been taught.",
+      text: untrained()
+        ? "There is no trained model. The map stays grey until two tissues are taught."
+        : "Grey tissue is undecided until the model has been taught.",
       button: "Teach this patient",
       action: startTeaching,
     };

@@ -1,6 +1,7 @@
 import { call, changeState } from "./api.js";
-import { attempt, byId, confirmed, field, onClick, write } from "./dom.js";
+import { attempt, byId, confirmed, field, onClick, sentence, write } from "./dom.js";
 import "./compare.js";
+import { namingListeners, ownRoles, teachable, untrained } from "./own-tissues.js";
 import { tracking } from "./points.js";
 import { store, update, watch } from "./store.js";
 import { TissuePicker } from "./tissues.js";
@@ -29,11 +30,16 @@ tapListeners.push((place, { frame }) => {
   attempt(async () => {
     const tissue = picker.chosen;
     if (!tissue) throw new Error("pick a tissue first");
-    await call("POST", "teaching/points", { frame, points: [{ ...place, tissue }] });
+    await call("POST", "teaching/points", { frame, points: [{ ...place, tissue, role: ownRoles.get(tissue) }] });
     if (toAskFor[0] !== tissue) return;
     toAskFor.shift();
     askForNext();
   });
+});
+
+namingListeners.push((name) => {
+  picker.chosen = name;
+  showPanel();
 });
 
 onClick(byId("undo"), () => call("DELETE", "teaching/points/last"));
@@ -57,6 +63,11 @@ function advice(points) {
   if (!store.state?.case || store.state.case.waiting) return "Teaching belongs to a case. Start or resume one first.";
   if (toAskFor[0] === picker.chosen) return `Now tap a place that you know is ${picker.chosen}.`;
   if (setAside()) return setAside();
+  if (untrained()) {
+    const [why] = store.state.model.taught ? Object.values(store.model?.withheld ?? {}) : [];
+    if (taught.size < 2) return "There is no trained model, so teach two tissues or more.";
+    return why ? `${sentence(why)}.` : "Teach every tissue in view: three points each, far apart.";
+  }
   if (taught.has("healthy") && !taught.has("tumour"))
     return "With no tumour taught, only tissue very like your points is shown as healthy.";
   if (!taught.has("healthy") && !store.state.model.shows_healthy)
@@ -75,7 +86,7 @@ watch(
 
 function showPanel() {
   const points = store.state?.points ?? [];
-  picker.offer(store.model?.legend ?? [], (name) => {
+  picker.offer(teachable(), (name) => {
     const count = points.filter(({ tissue }) => tissue === name).length;
     return count ? ` · ${count}` : "";
   });
@@ -92,6 +103,7 @@ watch(
   () => [
     store.tab,
     store.model,
+    teachable().length,
     store.palette,
     JSON.stringify(store.state?.points),
     store.state?.case?.waiting,

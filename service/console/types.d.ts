@@ -37,7 +37,7 @@ interface State {
   stale_ms: number;
   source: { origin: string; name: string; rate_hz: number } | null;
   has_fallback: boolean;
-  model: { id: string; name: string; taught: boolean; simulated: boolean; shows_healthy: boolean };
+  model: { id: string; name: string; kind: string; taught: boolean; simulated: boolean; shows_healthy: boolean };
   display: { plain: boolean; merge_blood: boolean };
   calibration: {
     status: string;
@@ -80,6 +80,18 @@ interface ModelFacts {
     never_shown: string[];
   } | null;
   tissues: { means: Record<string, number[]>; spreads: Record<string, number[]> } | null;
+}
+
+interface MeasuredRegion {
+  area_pixels: number;
+  diameter_pixels: number;
+  area_mm2: number | null;
+  diameter_mm: number | null;
+}
+
+interface Measurements {
+  regions: MeasuredRegion[];
+  possible_regions: MeasuredRegion[];
 }
 
 interface PixelAnswer {

@@ -21,7 +21,6 @@ _NO_TISSUE = {"label": None, "tissue": None, "between": [], "probabilities": Non
 class PointAnswer(BaseModel):
     status: Literal["in view", "outside the view", "far from the surface", "hidden from the camera"]
     surface_distance_mm: float | None = Field(description="To the visible surface; null if none is near.")
-    plane_distance_mm: float | None = Field(description="The same.", deprecated=True)
     pixel: tuple[float, float] | None = Field(description="Row and column.")
     label: int | None
     tissue: str | None
@@ -55,7 +54,6 @@ def point_answers(
         {
             "status": statuses[sight],
             "surface_distance_mm": distance,
-            "plane_distance_mm": distance,
             "pixel": None if sight else pixel,
             **(_NO_TISSUE if sight else next(tissues)),
             "tumour_distance_mm": tumour,

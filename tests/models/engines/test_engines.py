@@ -169,8 +169,8 @@ def test_a_model_cut_between_two_metadata_entries_is_refused(svm):
 
 
 def test_a_newer_format_and_external_data_are_refused(svm):
-    with pytest.raises(InputError, match="format version 2"):
-        svm.with_card(format_version=2)
+    with pytest.raises(InputError, match="format version 3"):
+        svm.with_card(format_version=3)
     graph = svm.graph()
     graph.initializer[0].external_data.add(key="location", value="another-file")
     with pytest.raises(InputError, match="another file"):

@@ -253,6 +253,8 @@ class Operation(RuleBasedStateMachine):
             self.check_map()
 
     def check_map(self):
+        # The start-up's references take their exposure from the first frame, which is part of their identity.
+        eventually(lambda: self.server.state["calibration"]["white"]["camera"]["exposure_us"])
         self.theatre.wait_frames(2)
         model = Model(self.server.ok("GET", "/v1/model/file"), "in force")
         assert [(p.row, p.column, p.tissue) for p in model.card.provenance.points] == self.now.points

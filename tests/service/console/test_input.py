@@ -84,7 +84,9 @@ def test_taps_and_stray_keys(serve_simulator, open_console):
     for _ in range(4):
         press(page, "Zoom in")
     for _ in range(6):
+        expect(shown_map(page)).to_be_visible()
         page.keyboard.press("Shift+ArrowLeft")
+    expect(page.locator(".mark.cursor").first).to_be_visible()
     assert page.evaluate("""() => {
       const box = (part) => document.querySelector(part).getBoundingClientRect();
       const [pane, cursor] = [box(".pane"), box(".mark.cursor")];

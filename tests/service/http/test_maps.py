@@ -9,6 +9,7 @@ import pytest
 import tifffile
 from PIL import Image
 
+from cortimap import Camera
 from cortimap.camera.formats.arrays import npy_bytes
 from cortimap.core.choices import Kind
 from cortimap.models.card import ModelCard
@@ -30,7 +31,9 @@ def cube(cohort):
 
 
 @pytest.mark.parametrize("plain", [False, True])
-def test_every_interface_gives_the_same_labels(still, svm, frame, cube, plain):
+def test_every_interface_gives_the_same_labels(still, svm, frame, simulated, plain):
+    camera = Camera(*(simulated / name for name in ("sensor.csv", "white.tif", "dark.tif")))
+    cube = camera.reader.calibration.to_cube(frame, stacked=plain)
     expected, query = (
         map_image(CalibratedModel(svm), cube, PLAIN if plain else DEFAULT).labels,
         {"plain": plain},

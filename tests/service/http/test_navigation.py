@@ -40,7 +40,7 @@ def test_queries_in_patient_coordinates(still):
         answer = still.ok(
             "GET", "/v1/navigation/point", params={"x": x, "y": y, "z": z + 2, "system": system}
         )
-        assert (answer["tissue"], answer["plane_distance_mm"], answer["source"]) == (
+        assert (answer["tissue"], answer["surface_distance_mm"], answer["source"]) == (
             "tumour",
             pytest.approx(2, abs=0.01),
             "REPLAY",

@@ -1,3 +1,0 @@
-from .camera import CameraSource
-
-GenicamSource = CameraSource
