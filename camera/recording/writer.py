@@ -113,7 +113,7 @@ class Recorder:
         elif len(backlog) >= _MAX_BACKLOG_FRAMES or (
             backlog and time.monotonic() - backlog[0] > _MAX_BACKLOG_S
         ):
-            self._lose("the disk is too slow")
+            self._lose("the disk or the processor is too slow")
         else:
             self._backlog.append(time.monotonic())
             self._tasks.append((partial(self._write_frame, frame, calibration), True))

@@ -214,7 +214,7 @@ def test_a_slow_disk_loses_and_counts_frames(tmp_path, monkeypatch):
     monkeypatch.setattr(McapWriter, "add_message", lambda *args: (time.sleep(0.02), write(*args)))
     for number in range(100):
         recorder.add_frame(frame(number), None)
-    assert recorder.status().problem == "the disk is too slow"
+    assert recorder.status().problem == "the disk or the processor is too slow"
     recorder.close()
     with Recording(tmp_path / "r.mcap") as recording:
         assert 0 < len(recording) == 100 - recorder.lost_frames < 100
