@@ -19,16 +19,16 @@ def test_a_tissue_of_ones_own_is_taught_and_the_tumour_is_measured(
     truth, page = cohort.captures[0].load().labels, open_console(server)
     expect(page.locator("#prompt")).to_contain_text("no trained model")
     press(page, "Teach this patient")
-    page.get_by_label("Tissue name").fill("Кора")
+    page.get_by_label("Tissue name").fill("Lóbulo")
     page.get_by_label("Role").select_option("harmless")
     press(page, re.compile("^Add$"))
-    for taught, (label, name) in enumerate({1: "Кора", 2: "Tumour", 5: "Dura"}.items(), 1):
+    for taught, (label, name) in enumerate({1: "Lóbulo", 2: "Tumour", 5: "Dura"}.items(), 1):
         press(page, name)
         expect(shown_map(page)).to_be_visible()
         tap_pixel(page, *deep_inside(truth, label))
         expect(page.locator("#taught")).to_have_text(f"Taught, {taught}")
     assert [point["role"] for point in server.state["points"]] == ["harmless", None, None]
-    expect(page.locator("#legend")).to_contain_text("Кора")
+    expect(page.locator("#legend")).to_contain_text("Lóbulo")
     eventually(lambda: np.mean(server.ready().labels()[0][truth == 2] == 2) > 0.7)
 
     open_tab(page, "Inspect")
