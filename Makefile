@@ -37,7 +37,12 @@ bench: .venv/.bench
 	$(BIN)/python -m bench.kernels
 	$(BIN)/python -m bench.live
 	$(BIN)/python -m bench.commands
+	$(BIN)/python -m bench.cubes speed
+	$(BIN)/python -m bench.operation cost
+	$(BIN)/python -m bench.navigation speed
+	$(BIN)/python -m bench.recording
 	$(BIN)/python -m bench.spectra
+	$(BIN)/python -m bench.spectra_preparation
 
 # Wheels that install with no network, on machines like this one.
 BUNDLE ?= dist/bundle

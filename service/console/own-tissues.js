@@ -7,7 +7,7 @@ import { store, update, watch } from "./store.js";
 /** @type {Rgb} */
 const UNTAUGHT_COLOUR = [235, 235, 235];
 
-/** The brain's tissues, which the blank model suggests. @type {LegendEntry[]} */
+/** The brain's tissues, which the blank model suggests. @type {string[]} */
 let suggested = [];
 /** The roles of the names that were typed on this screen. @type {Map<string, string>} */
 export const ownRoles = new Map();
@@ -18,9 +18,9 @@ export function teachable() {
   const known = store.model?.legend ?? [];
   if (!untrained()) return known;
   const colours = { accessible: UNTAUGHT_COLOUR, paper: UNTAUGHT_COLOUR };
-  const typed = [...ownRoles.keys()].map((name) => ({ label: -1, name, colours }));
+  const offered = [...suggested, ...ownRoles.keys()].map((name) => ({ label: -1, name, colours }));
   // A name keeps its first place, and takes the colour that the map gives it.
-  return [...new Map([...suggested, ...typed, ...known].map((entry) => [entry.name, entry])).values()];
+  return [...new Map([...offered, ...known].map((entry) => [entry.name, entry])).values()];
 }
 
 /** @type {((name: string) => void)[]} */
@@ -43,7 +43,7 @@ watch(
       attempt(async () => {
         /** @type {ModelFacts[]} */
         const models = await call("GET", "models");
-        suggested = models.find(({ kind }) => kind === "blank")?.legend ?? [];
+        suggested = Object.values(models.find(({ kind }) => kind === "blank")?.classes ?? {});
         update({});
       });
   },

@@ -79,7 +79,7 @@ class Context:
             return await self.on_worker(
                 lambda: map_image(calibrated_model, image, display, compute=self.station.compute)
             )
-        cube = await asyncio.to_thread(calibrated_model.cube_of, image)
+        cube = await asyncio.to_thread(calibrated_model.cube_of, image, stacked=display.plain)
         cube = replace(cube, device_array=cube.data)  # Another process cannot reach the GPU's memory.
         return await asyncio.wrap_future(
             self.station.slow_lane.classify(calibrated_model.model, cube, display)

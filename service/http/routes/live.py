@@ -56,7 +56,7 @@ async def live_map(
     result, tissue_map, display = mapped.result, mapped.map, mapped.result.display
     if plain and not display.plain:
         display = display.model_copy(update={"plain": True})
-        tissue_map = await context.classify(result.calibrated_model, tissue_map.cube, display)
+        tissue_map = await context.classify(result.calibrated_model, result.frame.pixels, display)
 
     def encode() -> bytes:
         if kind == JSON:
