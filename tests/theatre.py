@@ -88,6 +88,14 @@ class Theatre:
         eventually(lambda: self.server.state["source"]["settings"])
         return self.server
 
+    def start_taught(self):
+        """Returns the server once it shows the tumour, in an open case."""
+        self.start().ok("POST", "/v1/case", {})
+        self.calibrate()
+        self.teach(1, 2, 5)
+        eventually(lambda: self.tumour_shown(2) > 0.9)
+        return self.server
+
     def restart(self, *options, **keywords):
         self.server.stop(signal.SIGKILL)
         return self.start(*options, **keywords)

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from scipy.ndimage import distance_transform_edt
 
+from cortimap.camera.calibration.calibration import Calibration
 from cortimap.camera.cube import Cube
 from cortimap.camera.simulation.operation import Operation, Stage
 from cortimap.core.tissue import BRAIN_CLASSES, DURA, HEALTHY, TUMOUR, UNDECIDED
@@ -206,3 +207,15 @@ def test_smoothing_over_time_moves_with_the_tissue(surgery, shift):
     assert np.mean(state.local[16:-16, :, 16:-26] == came) > 0.9
     assert last.continues
     assert np.mean(last.map.labels != map_image(surgery.model, cube).labels) < 0.04
+
+
+def test_a_new_white_has_the_points_read_again_before_healthy_is_shown(surgery):
+    surgery.run(1.25)  # The next frame is not due for a reading.
+    scene = surgery.scene
+    scene.kelvin = 2900
+    surgery.calibration = Calibration(scene.sensor, scene.reference("white"), scene.reference("dark"))
+    scene.kelvin, surgery.model = 3200, CalibratedModel(surgery.teaching.model, surgery.calibration)
+    assert surgery.run(0.25).tracking.doubt == Doubt.RENEWING
+    assert surgery.follower._taught.read_at == surgery.seconds
+    assert surgery.run(0.5).tracking.doubt is None
+    assert min(surgery.shown(HEALTHY, HEALTHY), surgery.shown(TUMOUR, TUMOUR)) > 0.85

@@ -3,7 +3,6 @@ import pytest
 from playwright.sync_api import expect
 
 from cortimap.core.tissue import TUMOUR
-from support import eventually
 
 
 def place_of(page, element):
@@ -17,11 +16,7 @@ def place_of(page, element):
 
 @pytest.mark.parametrize("open_console", ["theatre"], indirect=True)
 def test_points_stay_on_their_tissue_and_the_old_outline_rings_the_cavity(theatre, open_console):
-    server = theatre.start()
-    server.ok("POST", "/v1/case", {})
-    theatre.calibrate()
-    theatre.teach(1, 2, 5)
-    eventually(lambda: theatre.tumour_shown(TUMOUR) > 0.9)
+    server = theatre.start_taught()
     server.ok("POST", "/v1/snapshots")
     page = open_console(server)
     page.get_by_role("tab", name="Teach").click()

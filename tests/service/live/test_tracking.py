@@ -14,11 +14,7 @@ def shows(theatre, view):
 
 
 def test_teaching_follows_an_operation_through_a_restart_and_replays_exactly(theatre, tmp_path):
-    server = theatre.start()
-    server.ok("POST", "/v1/case", {})
-    theatre.calibrate()
-    theatre.teach(1, 2, 5)
-    eventually(lambda: theatre.tumour_shown(TUMOUR) > 0.9)
+    server = theatre.start_taught()
     before = server.ok("POST", "/v1/snapshots")["name"]
     server.ok("POST", "/v1/recording")
 
