@@ -62,7 +62,7 @@ def test_the_gpu_gives_what_the_cpu_gives(kinds):
         PARITY_MODELS=str(kinds),
         NUMBA_ENABLE_CUDASIM=str(int(not HAS_GPU)),
     )
-    assert "9 passed" in output
+    assert "10 passed" in output
 
 
 def test_every_kernel_links_to_a_cubin_and_takes_its_arguments(kinds):
