@@ -62,6 +62,8 @@ $(BIN)/python:
 	$(PIP) --editable '.[dev]'
 	@# Only this older wheel has TLSimu, the simulated producer that reaches 2048×1088.
 	-$(BIN)/python -m pip install --quiet --no-deps --upgrade --target .venv/tlsimu genicam==1.4.0
+	@# It needs an older Typer than ours, so it lives apart.
+	$(BIN)/python -m pip install --quiet --upgrade --target .venv/client-generator openapi-python-client==0.29.1
 	touch .venv/.installed $@
 
 .venv/.bench: .venv/.dev

@@ -2,6 +2,7 @@
 
 import importlib
 import io
+import os
 import signal
 import subprocess
 import sys
@@ -61,9 +62,10 @@ def test_a_generated_client_works_errors_included(start, tmp_path, monkeypatch):
     server = start()
     (tmp_path / "openapi.json").write_bytes(server.get("/openapi.json").content)
     (tmp_path / "config.yaml").write_text("post_hooks: []")  # They only format the code.
-    generator = Path(sys.executable).with_name("openapi-python-client")
+    generator = [sys.executable, "-m", "openapi_python_client", "generate"]
+    apart = os.environ | {"PYTHONPATH": str(Path(sys.prefix) / "client-generator")}
     options = "--path openapi.json --config config.yaml --meta none --output-path generated --fail-on-warning"
-    subprocess.run([generator, "generate", *options.split()], cwd=tmp_path, check=True)
+    subprocess.run([*generator, *options.split()], cwd=tmp_path, env=apart, check=True)
     monkeypatch.syspath_prepend(tmp_path)
     models = importlib.import_module("generated.models")
 
