@@ -3,7 +3,7 @@ BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 
-.PHONY: install demo lint test test-timely test-patient faults bench bundle
+.PHONY: install demo lint test test-first test-console test-timely test-patient faults bench bundle
 
 install: .venv/.installed
 
@@ -18,16 +18,26 @@ lint: .venv/.dev node_modules/.installed
 	$(BIN)/npm run --silent check
 
 # Tests that watch the clock run at full priority, and the others in the time that those leave.
-TIMELY := tests/docs tests/deploy/test_deploy_files.py tests/formats tests/camera tests/service tests/faults
+CONSOLE := tests/service/console
+TIMELY := tests/deploy/test_deploy_files.py tests/formats tests/camera/sources tests/camera/recording tests/service tests/faults
+FIRST := tests/docs
 
-test: lint
-	$(MAKE) --jobs 2 --keep-going --output-sync test-timely test-patient
+# The first tests compile the kernels beside the lint, so that the three lanes do not each compile them.
+test: .venv/.dev
+	$(MAKE) --jobs 2 --keep-going --output-sync lint test-first
+	$(MAKE) --jobs 3 --keep-going --output-sync test-console test-timely test-patient
 
-test-timely:
-	$(BIN)/pytest $(TIMELY)
+test-first: .venv/.dev
+	$(BIN)/pytest $(FIRST)
 
-test-patient:
-	nice -n 19 $(BIN)/pytest $(addprefix --ignore ,$(TIMELY))
+test-console: .venv/.dev
+	$(BIN)/pytest $(CONSOLE)
+
+test-timely: .venv/.dev
+	$(BIN)/pytest $(TIMELY) --ignore $(CONSOLE)
+
+test-patient: .venv/.dev
+	nice -n 19 $(BIN)/pytest $(addprefix --ignore ,$(FIRST) $(TIMELY))
 
 # The long versions of the fault suite, and the soak run.
 faults: .venv/.dev
@@ -59,7 +69,7 @@ $(BIN)/python:
 	touch $@
 
 .venv/.dev: pyproject.toml constraints.txt | $(BIN)/python
-	$(PIP) --editable '.[dev]'
+	$(PIP) --no-compile --editable '.[dev]'
 	@# Only this older wheel has TLSimu, the simulated producer that reaches 2048×1088.
 	-$(BIN)/python -m pip install --quiet --no-deps --upgrade --target .venv/tlsimu genicam==1.4.0
 	@# It needs an older Typer than ours, so it lives apart.

@@ -44,7 +44,8 @@ def frames_folder(folder: Path, count: int) -> Path:
 
 def classify(folder: Path) -> None:
     frames, model, out = frames_folder(folder, 500), folder / "svm.onnx", folder / "maps"
-    command = partial(cortimap, "classify", frames, "--model", model, *CAMERA_OPTIONS, "--out", out)
+    options = "--model", model, *CAMERA_OPTIONS, "--no-figure", "--out", out  # The peer draws none either.
+    command = partial(cortimap, "classify", frames, *options)
     peer = {
         "NumPy and OpenCV": min(
             seconds(partial(python, PEERS, "classify", model, frames, out)) for _ in range(2)

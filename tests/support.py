@@ -139,9 +139,9 @@ class Server(httpx.Client):
         is_json = response.content and response.headers.get("content-type") == "application/json"
         return response.json() if is_json else response.content
 
-    def ready(self):
+    def ready(self, seconds=60):
         """Wait for a map, or for a case that waits to be resumed."""
-        eventually(lambda: (reply := self.get("/readyz")).is_success or "case-waiting" in reply.text, 60)
+        eventually(lambda: (reply := self.get("/readyz")).is_success or "case-waiting" in reply.text, seconds)
         return self
 
     def withholds(self, code):

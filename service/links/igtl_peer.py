@@ -100,7 +100,8 @@ class Peer:
             self._writer.write(data)
 
     async def _drain(self) -> None:
-        await asyncio.wait_for(self._writer.drain(), STALLED_S)
+        async with asyncio.timeout(STALLED_S):  # Python 3.11's `wait_for` can swallow a cancellation.
+            await self._writer.drain()
 
     def _complain(self, error: Exception) -> None:
         self._write(igtl.status_message("cortimap-error", igtl.STATUS_ERROR, "Refused", str(error)))

@@ -59,9 +59,8 @@ class IgtlServer:
         host, _, port = address.rpartition(":")
         while True:
             with contextlib.suppress(OSError):
-                connection = await asyncio.wait_for(
-                    asyncio.open_connection(host.strip("[]"), int(port)), _CONNECT_S
-                )
+                async with asyncio.timeout(_CONNECT_S):
+                    connection = await asyncio.open_connection(host.strip("[]"), int(port))
                 await self._talk(*connection, wants_maps=False)
             self._station.case.navigation.raise_alarm(
                 f"there is no connection to the navigation system at {address}"

@@ -23,6 +23,7 @@ def test_all_that_a_map_rests_on_comes_back_after_a_crash(theatre):
     server.ok("PUT", "/v1/display", {"merge_blood": True})
     theatre.teach(1, 2)
     server.ok("PUT", "/v1/registration/points", pairs_for(pose_of((0, 0, 0))))
+    eventually(lambda: server.get("/v1/navigation/point?x=12&y=-7&z=30&system=LPS").is_success)
     before, calibration = server.state, server.labels()[1]["x-cortimap-calibration"]
 
     server = theatre.restart("--origin", "1,0", "--record", "own.mcap").withholds("case-waiting")
@@ -34,12 +35,13 @@ def test_all_that_a_map_rests_on_comes_back_after_a_crash(theatre):
     server = theatre.restart("--record", "own.mcap", models=("unmarked", "other"))
     server.ok("POST", "/v1/case/resume")
     assert theatre.tumour_shown(2) > 0.8
+    # The registration holds again once the picture has confirmed it.
+    eventually(lambda: server.get("/v1/navigation/point?x=12&y=-7&z=30&system=LPS").is_success)
     after = server.state
     for key in ("calibration", "display", "points", "registered", "alarms"):
         assert after[key] == before[key]
     assert (after["model"]["name"], after["model"]["taught"]) == ("other", True)
     assert server.labels()[1]["x-cortimap-calibration"] == calibration
-    eventually(lambda: server.get("/v1/navigation/point?x=12&y=-7&z=30&system=LPS").is_success)
     assert after["recording"]["name"] == "own-3.mcap"
     assert [one["case"] for one in server.ok("GET", "/v1/recordings")] == [case, case]
 

@@ -155,7 +155,7 @@ def test_labelling_loses_nothing_and_two_screens_stay_apart(serve_simulator, ope
         screen.locator("#place").fill("2")
         expect(screen.locator("#place-name")).to_contain_text("Frame 3 of")
         press(screen, "Label this frame")
-        press(screen, tissue)
+        press(screen.locator("#label-tissues"), tissue)
         tap_pixel(screen, *deep_inside(labels, label))
         expect(screen.locator("#label-note")).to_contain_text(re.compile(r"\d\d pixels are selected"))
     legend = page.locator("#legend")

@@ -235,6 +235,7 @@ def test_a_question_left_open_cannot_end_the_next_patients_case(serve_simulator,
     assert page.locator("#archive").is_visible(), "news from the server never changes the user's tab"
 
 
+@pytest.mark.parametrize("open_console", ["tablet"], indirect=True)
 def test_a_newcomer_is_led_to_teaching_in_three_taps(
     serve, small_svm, camera_options, open_console, tmp_path
 ):

@@ -3,11 +3,12 @@ import pytest
 from playwright.sync_api import expect
 
 from cortimap.core.tissue import TUMOUR
+from support import eventually
 
 
 def place_of(page, element):
     """The cube pixel under the middle of something that is drawn on the first pane."""
-    pane, box = page.locator(".layers").first.bounding_box(), element.bounding_box()
+    pane, box = page.locator(".layers").first.bounding_box(), eventually(element.bounding_box)
     return (
         int(100 * (box["y"] + box["height"] / 2 - pane["y"]) / pane["height"]),
         int(170 * (box["x"] + box["width"] / 2 - pane["x"]) / pane["width"]),

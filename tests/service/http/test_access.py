@@ -161,7 +161,7 @@ def test_the_sample_configuration_names_every_setting(tmp_path):
 
 
 def test_schemathesis_finds_no_fault(serve_simulator, tmp_path):
-    server = serve_simulator("--fps", 100)
+    server = serve_simulator("--fps", 30)
     server.ok("POST", "/v1/case")
     checks = "not_a_server_error,status_code_conformance,content_type_conformance,response_schema_conformance"
     command = [

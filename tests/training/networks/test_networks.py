@@ -71,7 +71,9 @@ def test_cnn_live_learns_and_can_be_taught(cohort, scene, calibration):
         np.mean((map_image(CalibratedModel(model), cube).candidates[0] == truth)[np.isin(truth, (1, 2))])
         > 0.9
     )
-    assert np.mean((map_image(CalibratedModel(reopened), cube).labels == truth)[truth > 0]) > 0.9
+    shown = map_image(CalibratedModel(reopened), cube).labels
+    assert np.mean((shown == truth)[np.isin(truth, (1, 2))]) > 0.9
+    assert not np.isin(shown, (3, 4, 5)).any(), "with no folds there is no evidence for an untaught tissue"
 
 
 def test_a_resumed_run_equals_an_unbroken_one(cohort, tmp_path, monkeypatch):
