@@ -3,7 +3,7 @@ BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 
-.PHONY: install demo lint test test-first test-console test-timely test-patient faults bench bundle
+.PHONY: install demo lint test test-first test-timely test-patient faults bench bundle
 
 install: .venv/.installed
 
@@ -18,23 +18,19 @@ lint: .venv/.dev node_modules/.installed
 	$(BIN)/npm run --silent check
 
 # Tests that watch the clock run at full priority, and the others in the time that those leave.
-CONSOLE := tests/service/console
 TIMELY := tests/deploy/test_deploy_files.py tests/formats tests/camera/sources tests/camera/recording tests/service tests/faults
 FIRST := tests/docs
 
-# The first tests compile the kernels beside the lint, so that the three lanes do not each compile them.
+# The first tests compile the kernels beside the lint, so that the two lanes do not each compile them.
 test: .venv/.dev
 	$(MAKE) --jobs 2 --keep-going --output-sync lint test-first
-	$(MAKE) --jobs 3 --keep-going --output-sync test-console test-timely test-patient
+	$(MAKE) --jobs 2 --keep-going --output-sync test-timely test-patient
 
 test-first: .venv/.dev
 	$(BIN)/pytest $(FIRST)
 
-test-console: .venv/.dev
-	$(BIN)/pytest $(CONSOLE)
-
 test-timely: .venv/.dev
-	$(BIN)/pytest $(TIMELY) --ignore $(CONSOLE)
+	$(BIN)/pytest $(TIMELY)
 
 test-patient: .venv/.dev
 	nice -n 19 $(BIN)/pytest $(addprefix --ignore ,$(FIRST) $(TIMELY))

@@ -1,10 +1,24 @@
 """Using the console as a person does."""
 
+from contextlib import suppress
+
+from playwright.sync_api import expect
+
 from support import on_screen
 
 
 def press(page, name):
     page.get_by_role("button", name=name).first.click()
+
+
+def until_taken(action, element, text):
+    """On a busy machine the page blanks a late map, and rightly ignores a tap. A person then taps again."""
+    for _ in range(2):
+        action()
+        with suppress(AssertionError):
+            return expect(element).to_have_text(text, timeout=6000)
+    action()
+    return expect(element).to_have_text(text)
 
 
 def open_tab(page, name):

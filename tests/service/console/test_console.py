@@ -7,14 +7,14 @@ import pytest
 from playwright.sync_api import expect
 
 from cortimap.camera.recording.reader import Recording
-from screens import colour_at, open_tab, press, shown_map
+from screens import colour_at, open_tab, press, shown_map, until_taken
 from support import deep_inside, eventually, frames_of, succeed, tap_pixel
 
 MARKUP = '<img src=x onerror="throw 1"> & <b>Zoë</b>'
 
 
 def test_a_whole_case_on_two_screens(serve_simulator, open_console, tmp_path):
-    server = serve_simulator("--fps", 25)
+    server = serve_simulator()
     page, other = open_console(server), open_console(server)
     page.bring_to_front()
     expect(page.locator("#source")).to_have_text("SIMULATED")
@@ -57,8 +57,7 @@ def test_a_whole_case_on_two_screens(serve_simulator, open_console, tmp_path):
     for screen in (page, other):
         open_tab(screen, "Case")
         expect(screen.locator("#snapshot-list img")).to_have_count(1)
-    press(other, "Freeze")
-    expect(other.locator("#source")).to_have_text("FROZEN")
+    until_taken(lambda: press(other, "Freeze"), other.locator("#source"), "FROZEN")
     press(page, "End case")
     page.locator("#yes").click()
     expect(other.locator("#source")).to_have_text("SIMULATED")

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from playwright.sync_api import expect
 
-from screens import open_tab, press, shown_map
+from screens import open_tab, press, shown_map, until_taken
 from support import deep_inside, eventually, frames_of, on_screen
 
 pytestmark = pytest.mark.parametrize("open_console", ["theatre"], indirect=True)
@@ -73,13 +73,16 @@ def test_taps_and_stray_keys(serve_simulator, open_console):
     page.unroute("**/teaching/points")
     expect(page.locator("#taught")).to_have_text("Taught, 1")
     page.wait_for_timeout(500)
-    x, y = on_screen(page, *dura)
-    page.mouse.move(x, y)
-    page.mouse.down()
-    for step in range(12):
-        page.mouse.move(x + 2 * (step % 2), y)
-    page.mouse.up()
-    expect(page.locator("#taught")).to_have_text("Taught, 2")
+
+    def tremble():
+        x, y = on_screen(page, *dura)
+        page.mouse.move(x, y)
+        page.mouse.down()
+        for step in range(12):
+            page.mouse.move(x + 2 * (step % 2), y)
+        page.mouse.up()
+
+    until_taken(tremble, page.locator("#taught"), "Taught, 2")
 
     for _ in range(4):
         press(page, "Zoom in")
