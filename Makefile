@@ -2,6 +2,8 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 export PATH := $(CURDIR)/$(BIN):$(PATH)
+# The tests start the service a hundred times, which must not compile its Python each time.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: install demo lint test test-first test-timely test-patient faults bench bundle
 
@@ -33,7 +35,7 @@ test-timely: .venv/.dev
 	$(BIN)/pytest $(TIMELY)
 
 test-patient: .venv/.dev
-	nice -n 19 $(BIN)/pytest $(addprefix --ignore ,$(FIRST) $(TIMELY))
+	OMP_WAIT_POLICY=passive nice -n 19 $(BIN)/pytest $(addprefix --ignore ,$(FIRST) $(TIMELY))
 
 # The long versions of the fault suite, and the soak run.
 faults: .venv/.dev

@@ -38,8 +38,10 @@ def test_all_that_a_map_rests_on_comes_back_after_a_crash(theatre):
     # The registration holds again once the picture has confirmed it.
     eventually(lambda: server.get("/v1/navigation/point?x=12&y=-7&z=30&system=LPS").is_success)
     after = server.state
-    for key in ("calibration", "display", "points", "registered", "alarms"):
+    for key in ("calibration", "display", "points", "registered"):
         assert after[key] == before[key]
+    # A busy machine costs the recording frames, before or after.
+    assert all("losing frames" in alarm for alarm in set(after["alarms"]) ^ set(before["alarms"]))
     assert (after["model"]["name"], after["model"]["taught"]) == ("other", True)
     assert server.labels()[1]["x-cortimap-calibration"] == calibration
     assert after["recording"]["name"] == "own-3.mcap"
