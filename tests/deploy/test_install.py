@@ -32,7 +32,7 @@ def demo_finds_tumour(environment, folder, *prefix):
             packet = next(packet for packet in frames_of(stream) if "labels" in packet["planes"])
         assert packet["source"] == "SIMULATED"
         assert server.get("/console/main.js").is_success
-        return (packet["first"] == 2).mean() > 0.01  # Its model has too few patients to show it untaught.
+        return (packet["first"] == 2).mean() > 0.01  # Untaught, it shows little of that.
     finally:
         server.stop()
 
