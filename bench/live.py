@@ -2,15 +2,15 @@
 
 import asyncio
 import http.client
-import itertools
 import shutil
 import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import psutil
@@ -19,76 +19,113 @@ from playwright.sync_api import sync_playwright
 
 from cortimap.camera.formats.arrays import npy_bytes
 from cortimap.camera.formats.images import read_image
-from tests.support import TLSIMU, Server, frames_of, launch_chromium
+from tests.support import TLSIMU, Server, StandIn, frames_of, launch_chromium
 
 from .common import CAMERA_OPTIONS, FRAMES, clicks_on, print_race, print_table, race, run_parts, seconds
+from .film import film_in
 
-# Notes when each frame has been painted: after the animation frame that follows its message.
-PAINT_PROBE = """() => import('/console/store.js').then(({store, watch}) => {
-  window.delays = [];
-  watch(() => [store.live], () => {
-    const captured = store.live?.captured_ns / 1e6, channel = new MessageChannel();
-    channel.port1.onmessage = () => delays.push(performance.timeOrigin + performance.now() - captured);
-    if (captured) requestAnimationFrame(() => channel.port2.postMessage(0));
-  });
+# Notes when each frame has been painted: after the animation frame in which it was the newest.
+PAINT_PROBE = """() => import('/console/store.js').then(({store}) => {
+  [window.delays, window.sharp] = [[], 0];
+  const channel = new MessageChannel();
+  channel.port1.onmessage = ({data}) => delays.push(performance.timeOrigin + performance.now() - data);
+  let last = null;
+  const look = () => {
+    const packet = store.live;
+    if (packet?.labels && packet !== last) {
+      channel.port2.postMessage(packet.captured_ns / 1e6);
+      sharp += Boolean(packet.sharp);
+    }
+    last = packet;
+    requestAnimationFrame(look);
+  };
+  look();
 })"""
+TISSUE, PATTERN = "pulsing tissue", "TLSimu's test pattern"
 
 
 @contextmanager
-def serving(folder: Path, kind: str, fps: int | None, *more: object) -> Iterator[Server]:
-    source = ["--source", FRAMES[0], "--fps", fps] if fps else []
-    server = Server(folder, "--model", folder / f"{kind}.onnx", *CAMERA_OPTIONS, *source, *more)
+def serving(folder: Path, kind: str, fps: int | None, *more: object, view: str = TISSUE) -> Iterator[Server]:
+    """Both views come through the camera's driver process. Without `fps` there is no source."""
+    source, environment = [], None
+    if fps and view == PATTERN:
+        source = ["--source", "genicam", "--cti", TLSIMU, "--serial", "SN_InterfaceA_0", "--fps", fps]
+    elif fps:
+        (stand_in := StandIn(folder)).set(film=str(film_in(folder)))
+        source, environment = ["--source", "genicam", "--fps", fps], stand_in.environment
+    shutil.rmtree(folder / "data", ignore_errors=True)  # With the last service's case.
+    options = "--model", folder / f"{kind}.onnx", *CAMERA_OPTIONS, *source, *more
+    server = Server(folder, *options, environment=environment)
     try:
         yield server.ready()
     finally:
         server.stop()
 
 
-def watch(server: Server, duration: float) -> tuple[float, np.ndarray]:
-    """Frames a second at one client, and their ages in milliseconds on arrival."""
+def teach(server: Server) -> None:
+    server.ok("POST", "/v1/case")
+    server.teach(*clicks_on(FRAMES[0])).raise_for_status()
+
+
+class Watched(NamedTuple):
+    delivered: float  # Frames a second, by their numbers.
+    received: float  # Maps a second.
+    ages: np.ndarray  # In milliseconds, on arrival.
+
+
+def watch(server: Server, duration: float) -> Watched:
+    """What one client gets, after half a second."""
     with server.websocket() as stream:
-        frames, ages = frames_of(stream), []
-        next(frames)
-        end = time.perf_counter() + duration
-        for packet in itertools.takewhile(lambda _: time.perf_counter() < end, frames):
-            ages.append((time.time_ns() - packet["captured_ns"]) / 1e6)
-    return len(ages) / duration, np.array(ages)
+        start, numbers, ages = time.perf_counter() + 0.5, [], []
+        for packet in frames_of(stream):
+            if (now := time.perf_counter()) > start + duration:
+                break
+            if now > start and "labels" in packet:
+                numbers.append(packet["frame"])
+                ages.append((time.time_ns() - packet["captured_ns"]) / 1e6)
+    return Watched((numbers[-1] - numbers[0] + 1) / duration, len(ages) / duration, np.array(ages))
+
+
+def processor_seconds(process: psutil.Process) -> float:
+    return sum(sum(each.cpu_times()[:2]) for each in (process, *process.children(recursive=True)))
 
 
 def stream(folder: Path) -> None:
-    rows = []
-    for kind, fps, taught in [
-        ("svm", 14, False),
-        ("svm", 170, False),
-        ("svm", 170, True),
-        ("forest", 14, False),
-        ("forest", 30, False),
+    rows, duration = [], 5
+    for kind, view, fps, taught in [
+        ("svm", TISSUE, 14, True),
+        ("svm", TISSUE, 170, False),
+        ("svm", TISSUE, 170, True),
+        ("svm", PATTERN, 170, True),
+        ("forest", TISSUE, 60, False),
     ]:
-        start = time.perf_counter()
-        with serving(folder, kind, fps) as server:
-            started, teaching = time.perf_counter() - start, None
+        with serving(folder, kind, fps, view=view) as server:
             if taught:
-                server.ok("POST", "/v1/case")
-                teaching = round(
-                    1000 * seconds(lambda: server.teach(*clicks_on(FRAMES[0])).raise_for_status())
-                )
-            rate, ages = watch(server, 10)
-            memory = psutil.Process(server.process.pid).memory_info().rss // 10**6
-            if taught:
-                server.ok("DELETE", "/v1/case")
-        latencies = (f"{value:.1f}" for value in np.percentile(ages, (50, 99)))
-        name = f"{kind}, taught in {teaching} ms" if taught else kind
-        rows.append([name, fps, f"{rate:.1f}", *latencies, f"{started:.1f}", memory])
-    header = [
-        "Model",
-        "Source (frames/s)",
-        "Received",
-        "p50 (ms)",
-        "p99 (ms)",
-        "Start to first map (s)",
-        "Memory (MB)",
-    ]
+                teach(server)
+            process = psutil.Process(server.process.pid)
+            before, watched = processor_seconds(process), watch(server, duration)
+            cores = (processor_seconds(process) - before) / (duration + 0.5)
+            memory = process.memory_info().rss // 10**6
+        figures = *watched[:2], *np.percentile(watched.ages, (50, 99)), cores
+        rows.append([f"`{kind}`{', taught' * taught}", view, *(f"{x:.1f}" for x in figures), memory])
+    header = ["Model", "Frames", "Delivered/s", "Received/s", "p50 (ms)", "p99 (ms)", "Cores", "Memory (MB)"]
     print_table("One WebSocket client, default settings", header, rows)
+
+
+def teaching(folder: Path) -> None:
+    rows, points = [], clicks_on(FRAMES[0])
+    for fps in (14, 170):
+        with serving(folder, "svm", fps) as server, ThreadPoolExecutor(1) as client:
+            server.ok("POST", "/v1/case")
+            watching, times = client.submit(watch, server, 4), []
+            while not watching.done():
+                time.sleep(0.3)
+                times.append(1000 * seconds(lambda: server.teach(*points).raise_for_status()))
+                time.sleep(0.1)
+                server.ok("DELETE", "/v1/teaching/points")
+        rows.append([fps, *(f"{value:.0f}" for value in (times[0], np.median(times), max(times)))])
+    header = ["Source (frames/s)", "First (ms)", "Median (ms)", "Slowest (ms)"]
+    print_table(f"Holding a frame and teaching {len(points)} points over REST, beside a client", header, rows)
 
 
 def caller(server: Server, method: str, path: str, body: bytes | None = None) -> Callable[[], None]:
@@ -168,10 +205,10 @@ def recording(folder: Path) -> None:
     ages: dict[bool, list[float]] = {False: [], True: []}
     with serving(folder, "svm", 14) as server:
         lost = 0
-        for _ in range(4):
-            ages[False].extend(watch(server, 3)[1])
+        for _ in range(3):
+            ages[False].extend(watch(server, 1.5).ages)
             server.ok("POST", "/v1/recording")
-            ages[True].extend(watch(server, 3)[1])
+            ages[True].extend(watch(server, 1.5).ages)
             lost += server.ok("DELETE", "/v1/recording")["lost_frames"]
     without, during = np.median(ages[False]), np.median(ages[True])
     print(f"\nRecording: median latency {during:.2f} ms against {without:.2f} ms without; {lost} frames lost")
@@ -208,26 +245,24 @@ def camera(_folder: Path) -> None:
 
 
 def console(folder: Path) -> None:
-    rows = []
-    for fps, duration in ((14, 30), (60, 10), (170, 10)):
+    rows, duration = [], 6
+    for fps, taught in ((14, True), (60, True), (170, False), (170, True)):
         with serving(folder, "svm", fps) as server, sync_playwright() as playwright:
+            if taught:
+                teach(server)
             page = launch_chromium(playwright, shutil.which("chromium")).new_page(
                 viewport={"width": 1920, "height": 1080}
             )
             page.goto(str(server.base_url))
-            page.wait_for_timeout(2000)
+            page.wait_for_timeout(2500)
             page.evaluate(PAINT_PROBE)
             page.wait_for_timeout(1000 * duration)
-            delays = page.evaluate("delays")
-        rows.append(
-            [fps, *(f"{value:.1f}" for value in (len(delays) / duration, *np.percentile(delays, (50, 99))))]
-        )
-    print_table(
-        "Frame arrival to painted pixels in Chromium",
-        ["Source (frames/s)", "Painted", "p50 (ms)", "p99 (ms)"],
-        rows,
-    )
+            delays, sharp = page.evaluate("[delays, sharp]")
+        figures = len(delays) / duration, sharp / duration, *np.percentile(delays, (50, 99))
+        rows.append([f"`svm`{', taught' * taught}", fps, *(f"{value:.1f}" for value in figures)])
+    header = ["Model", "Source (frames/s)", "Painted/s", "With the sharp picture", "p50 (ms)", "p99 (ms)"]
+    print_table("Frame arrival to painted pixels in Chromium, at 1920×1080", header, rows)
 
 
 if __name__ == "__main__":
-    run_parts(__doc__, [stream, requests, crowd, recording, camera, console])
+    run_parts(__doc__, [stream, teaching, requests, crowd, recording, camera, console])

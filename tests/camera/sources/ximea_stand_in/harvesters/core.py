@@ -1,5 +1,6 @@
 """What the simulated producers lack: XIMEA's formats, exposure, frame rate, and faults."""
 
+import time
 from types import SimpleNamespace
 
 import numpy as np
@@ -54,7 +55,7 @@ class Harvester:
         ]
 
     def create(self, _place):
-        return Acquirer(self.state)
+        return (FilmAcquirer if self.state().get("film") else Acquirer)(self.state)
 
     def reset(self):
         raise SystemError("as XIMEA's producer is reported to")
@@ -95,3 +96,23 @@ class Acquirer:
         image = SimpleNamespace(data_format=name, height=len(pixels), width=pixels.shape[1], data=data)
         # A queued buffer is overwritten.
         return SimpleNamespace(payload=SimpleNamespace(components=[image]), queue=lambda: data.fill(0))
+
+
+class FilmAcquirer(Acquirer):
+    """Plays the frames of a .npy file in a loop, on a steady clock. As a real camera's, they cost it no work."""
+
+    def start(self):
+        self._film, self._due = np.load(self._state()["film"], mmap_mode="r"), time.monotonic()
+        self._number = 0
+
+    def try_fetch(self, timeout):
+        period = 1 / self._nodes.AcquisitionFrameRate.value
+        if self._due + period > time.monotonic() + timeout:
+            time.sleep(timeout)
+            return None
+        steps = max(int((time.monotonic() - self._due) / period), 1)  # It keeps only the newest.
+        self._due, self._number = self._due + steps * period, self._number + steps
+        time.sleep(max(self._due - time.monotonic(), 0))
+        pixels = np.asarray(self._film[self._number % len(self._film)])
+        image = SimpleNamespace(data_format="Mono10", height=len(pixels), width=pixels.shape[1], data=pixels)
+        return SimpleNamespace(payload=SimpleNamespace(components=[image]), queue=lambda: None)
