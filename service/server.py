@@ -4,6 +4,7 @@ import contextlib
 import gc
 import logging
 import mimetypes
+import os
 import signal
 import socket
 import ssl
@@ -11,8 +12,10 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
+import cv2
 import uvicorn
 from pythonjsonlogger.json import JsonFormatter
+from threadpoolctl import threadpool_limits
 
 from ..camera.recording.format import SUFFIX
 from ..camera.recording.reader import Recording
@@ -33,7 +36,7 @@ from .warm_up import warm_up
 def serve(settings: Settings, announce: Callable[[str], None]) -> None:
     """Kernels are warm before the first request is answered. SIGTERM closes the recording and frees the camera."""
     _configure_logging()
-    sys.setswitchinterval(0.001)  # The default would let one thread hold a frame up for 5 ms.
+    _leave_the_cores_to_the_kernels()
     mimetypes.add_type("text/javascript", ".js")  # Windows' registry may say otherwise.
     # uvicorn raises the signal again once it has stopped, which would skip our clean-up.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
@@ -78,6 +81,14 @@ def serve(settings: Settings, announce: Callable[[str], None]) -> None:
         notify_systemd("READY=1")
         with contextlib.suppress(KeyboardInterrupt):
             uvicorn.Server(config).run([listener])
+
+
+def _leave_the_cores_to_the_kernels() -> None:
+    """After each small product, BLAS's idle threads would spin on a core for a tenth of a second."""
+    threadpool_limits(1, user_api="blas")
+    os.environ["OPENBLAS_NUM_THREADS"] = "1"  # For SciPy's own copy, which loads later.
+    cv2.setNumThreads(1)
+    sys.setswitchinterval(0.001)  # The default would let one thread hold a frame up for 5 ms.
 
 
 def _blank_model(settings: Settings) -> Model:
