@@ -32,8 +32,12 @@ def film_in(folder: Path) -> Path:
     for number, pixels in enumerate(film):
         shift = _PULSE_PIXELS * float(np.sin(2 * np.pi * number / LOOP)) * bulge
         places = columns + shift / 2, rows + shift
-        moved = [cv2.remap(plane, *places, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REFLECT) for plane in tissue]
-        counts = floor + span * moved + noise[random.integers(tissue.size) :][: tissue.size].reshape(span.shape)
+        moved = [
+            cv2.remap(plane, *places, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REFLECT) for plane in tissue
+        ]
+        counts = (
+            floor + span * moved + noise[random.integers(tissue.size) :][: tissue.size].reshape(span.shape)
+        )
         pixels[:] = frame
         _cells(pixels)[:] = counts.clip(0, 1023).round().reshape(_CELL, _CELL, *_SHAPE)
     return path

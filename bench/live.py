@@ -2,8 +2,11 @@
 
 import asyncio
 import http.client
+import json
 import shutil
+import subprocess
 import sys
+import tempfile
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -12,20 +15,21 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import httpx
 import numpy as np
 import psutil
 import websockets
-from playwright.sync_api import sync_playwright
+from websockets.sync.client import connect
 
 from cortimap.camera.formats.arrays import npy_bytes
 from cortimap.camera.formats.images import read_image
-from tests.support import TLSIMU, Server, StandIn, frames_of, launch_chromium
+from tests.support import TLSIMU, Server, StandIn, eventually, frames_of
 
 from .common import CAMERA_OPTIONS, FRAMES, clicks_on, print_race, print_table, race, run_parts, seconds
 from .film import film_in
 
 # Notes when each frame has been painted: after the animation frame in which it was the newest.
-PAINT_PROBE = """() => import('/console/store.js').then(({store}) => {
+PAINT_PROBE = """import('/console/store.js').then(({store}) => {
   [window.delays, window.sharp] = [[], 0];
   const channel = new MessageChannel();
   channel.port1.onmessage = ({data}) => delays.push(performance.timeOrigin + performance.now() - data);
@@ -244,20 +248,49 @@ def camera(_folder: Path) -> None:
     print_race("TLSimu at 2048×1088", [("One frame", times)])
 
 
+@contextmanager
+def browser(folder: Path, address: str) -> Iterator[Callable[[str], Any]]:
+    """Runs JavaScript in the console. Playwright would copy every message of the stream out of the page."""
+    profile = Path(tempfile.mkdtemp(dir=folder))
+    options = ["--headless", "--no-sandbox", "--disable-background-networking", "--remote-debugging-port=0"]
+    options += ["--kiosk", "--screen-info={1920x1080}"]
+    quiet: Any = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+    with psutil.Popen(
+        ["chromium", *options, f"--user-data-dir={profile}", "about:blank"], **quiet
+    ) as chromium:
+        try:
+            note = profile / "DevToolsActivePort"
+            port = eventually(lambda: note.exists() and note.read_text().split())[0]
+            pages = eventually(lambda: httpx.get(f"http://127.0.0.1:{port}/json", trust_env=False).json())
+            page = next(page for page in pages if page["type"] == "page")
+            with connect(page["webSocketDebuggerUrl"], proxy=None) as tools:
+
+                def call(method: str, **params: object) -> Any:
+                    tools.send(json.dumps({"id": 0, "method": method, "params": params}))
+                    return json.loads(tools.recv())["result"]
+
+                def evaluate(code: str) -> Any:
+                    return call("Runtime.evaluate", expression=code, returnByValue=True)["result"].get(
+                        "value"
+                    )
+
+                call("Page.navigate", url=address)
+                yield evaluate
+        finally:
+            chromium.terminate()
+
+
 def console(folder: Path) -> None:
-    rows, duration = [], 6
+    rows, duration = [], 5
     for fps, taught in ((14, True), (60, True), (170, False), (170, True)):
-        with serving(folder, "svm", fps) as server, sync_playwright() as playwright:
+        with serving(folder, "svm", fps) as server:
             if taught:
                 teach(server)
-            page = launch_chromium(playwright, shutil.which("chromium")).new_page(
-                viewport={"width": 1920, "height": 1080}
-            )
-            page.goto(str(server.base_url))
-            page.wait_for_timeout(2500)
-            page.evaluate(PAINT_PROBE)
-            page.wait_for_timeout(1000 * duration)
-            delays, sharp = page.evaluate("[delays, sharp]")
+            with browser(folder, str(server.base_url)) as evaluate:
+                time.sleep(3)
+                evaluate(PAINT_PROBE)
+                time.sleep(duration)
+                delays, sharp = evaluate("[delays, sharp]")
         figures = len(delays) / duration, sharp / duration, *np.percentile(delays, (50, 99))
         rows.append([f"`svm`{', taught' * taught}", fps, *(f"{value:.1f}" for value in figures)])
     header = ["Model", "Source (frames/s)", "Painted/s", "With the sharp picture", "p50 (ms)", "p99 (ms)"]

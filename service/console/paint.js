@@ -1,24 +1,34 @@
 // Planes to pixels. A pixel is one little-endian 32-bit word: red, green, blue, alpha.
 
-import { fillBlocks, smoothLabels } from "./borders.js";
+import { enlarge } from "./borders.js";
 
 const NO_READING = 0;
 const UNDECIDED = 255;
 const HATCH_PERIOD = 8;
 const HATCH_STRENGTH = 0.3;
+/** As clear as 0 is, but not to be taken for no reading. */
+const CLEAR_UNDECIDED = 1;
 const PALE_GREY = [205, 208, 212];
 
 /** @param {number[]} rgb */
 const word = ([red, green, blue]) => (255 << 24) | (blue << 16) | (green << 8) | red;
 
+/** The whole map, of which only the outlines are shown. */
+let filled = new Uint32Array();
+
 /** @type {WeakMap<HTMLCanvasElement, ImageData>} */
 const images = new WeakMap();
 
+/** @param {HTMLCanvasElement} canvas @param {number} width @param {number} height */
+export function resize(canvas, width, height) {
+  if (canvas.width !== width || canvas.height !== height) Object.assign(canvas, { width, height });
+}
+
 /** @param {HTMLCanvasElement} canvas @param {{rows: number, columns: number}} size @param {(pixels: Uint32Array) => void} fill */
 function draw(canvas, { rows, columns }, fill) {
+  resize(canvas, columns, rows);
   let image = images.get(canvas);
   if (!image || image.width !== columns || image.height !== rows) {
-    Object.assign(canvas, { width: columns, height: rows });
     image = new ImageData(columns, rows);
     images.set(canvas, image);
   }
@@ -40,9 +50,8 @@ export function paintPicture(canvas, packet, rgb) {
 
 /** @param {HTMLCanvasElement} canvas @param {ImageBitmap} bitmap */
 export function paintBitmap(canvas, bitmap) {
-  const { width, height } = bitmap;
-  if (canvas.width !== width || canvas.height !== height) Object.assign(canvas, { width, height });
-  canvas.getContext("2d", { alpha: false })?.drawImage(bitmap, 0, 0);
+  resize(canvas, bitmap.width, bitmap.height);
+  canvas.getContext("2d")?.drawImage(bitmap, 0, 0);
 }
 
 /**
@@ -94,52 +103,64 @@ export function paintMap(canvas, packet, labels, palette, mode, wantedScale) {
     if (known || mode === "beside") colours[label] = word(own[palette]);
     faint[label] = word(known ? own[palette].map((level, i) => grey[i] + HATCH_STRENGTH * (level - grey[i])) : grey);
   }
-  const { fine, borders } = smoothLabels(labels, rows, columns, scale);
-  const [width, reach] = [columns * scale, scale >> 1];
-  /** @param {number} at @param {number} step */
-  const differs = (at, step) => (fine[at + step] ?? fine[at]) !== fine[at];
-  draw(canvas, { rows: rows * scale, columns: width }, (pixels) => {
-    if (mode === "outline") pixels.fill(0);
-    else fillBlocks(pixels, labels, colours, columns, scale);
-    for (const start of borders) {
-      for (let line = start; line < start + scale * width; line += width) {
-        for (let at = line; at < line + scale; at++) {
-          const solid =
-            mode !== "outline" ||
-            differs(at, reach) ||
-            differs(at, -reach) ||
-            differs(at, reach * width) ||
-            differs(at, -reach * width);
-          if (solid) pixels[at] = colours[fine[at]];
-        }
-      }
-    }
+  colours[UNDECIDED] ||= CLEAR_UNDECIDED;
+  draw(canvas, { rows: rows * scale, columns: columns * scale }, (pixels) => {
+    if (mode === "outline" && filled.length !== pixels.length) filled = new Uint32Array(pixels.length);
+    const map = mode === "outline" ? filled : pixels;
+    const borders = enlarge(map, labels, colours, columns, scale);
+    if (mode === "outline") outline(pixels, map, borders, columns, scale);
     const greys = [grey, PALE_GREY].map((rgb) => new Uint32Array(256).fill(word(rgb), 1));
-    hatch(pixels, fine, packet, scale, mode === "beside" ? [faint, faint] : greys);
+    hatch(pixels, map, colours[UNDECIDED], packet, scale, mode === "beside" ? [faint, faint] : greys);
   });
 }
 
 /**
- * Diagonal lines over what is undecided, coloured in turn by the likeliest tissue and the next.
+ * Keeps of the map what lies just inside a border.
  * @param {Uint32Array} pixels
- * @param {Uint8Array} fine
+ * @param {Uint32Array} map
+ * @param {Uint32Array} borders
+ * @param {number} columns @param {number} scale
+ */
+function outline(pixels, map, borders, columns, scale) {
+  const [width, reach] = [columns * scale, scale >> 1];
+  /** @param {number} at @param {number} step */
+  const differs = (at, step) => at + step >= 0 && at + step < map.length && map[at + step] !== map[at];
+  pixels.fill(0);
+  for (const i of borders) {
+    const start = ((i / columns) | 0) * scale * width + (i % columns) * scale;
+    for (let line = start; line < start + scale * width; line += width) {
+      for (let at = line; at < line + scale; at++) {
+        if (differs(at, reach) || differs(at, -reach) || differs(at, reach * width) || differs(at, -reach * width))
+          pixels[at] = map[at];
+      }
+    }
+  }
+}
+
+/**
+ * Diagonal lines over what is `undecided` in the map, coloured in turn by the likeliest tissue and the next.
+ * @param {Uint32Array} pixels
+ * @param {Uint32Array} map
+ * @param {number} undecided
  * @param {Packet} packet
  * @param {number} scale
  * @param {Uint32Array[]} colours
  */
-function hatch(pixels, fine, { rows, columns, labels, first = labels, second = labels }, scale, colours) {
+function hatch(pixels, map, undecided, { rows, columns, labels, first = labels, second = labels }, scale, colours) {
   if (!first || !second) return; // A snapshot keeps no candidates, so there all that is undecided is hatched.
-  const [width, step, candidates] = [columns * scale, (HATCH_PERIOD * scale) / 2, [first, second]];
+  const [width, cells] = [columns * scale, HATCH_PERIOD / 2];
+  const step = cells * scale;
   for (let y = 0; y < rows * scale; y++) {
-    const row = Math.floor(y / scale) * columns;
-    for (let x = (step - (y % step)) % step; x < width - 1; x += step) {
-      const at = y * width + x;
-      if (fine[at] !== UNDECIDED) continue;
-      const turn = ((x + y) / step) % 2;
-      const colour = colours[turn][candidates[turn][row + Math.floor(x / scale)]];
+    const start = (step - (y % step)) % step;
+    const end = (y + 1) * width - 1;
+    let turn = ((start + y) / step) & 1;
+    let i = ((y / scale) | 0) * columns + ((start / scale) | 0);
+    for (let at = y * width + start; at < end; at += step, i += cells, turn ^= 1) {
+      if (map[at] !== undecided) continue;
+      const colour = colours[turn][turn ? second[i] : first[i]];
       if (!colour) continue;
       pixels[at] = colour;
-      if (fine[at + 1] === UNDECIDED) pixels[at + 1] = colour;
+      if (map[at + 1] === undecided) pixels[at + 1] = colour;
     }
   }
 }

@@ -1,7 +1,7 @@
 // The panes: what each shows, and the marks on them.
 
 import { byId, make, sentence, write } from "./dom.js";
-import { erase, paintBitmap, paintLayer, paintMap, paintPicture } from "./paint.js";
+import { erase, paintBitmap, paintLayer, paintMap, paintPicture, resize } from "./paint.js";
 import { fitPicture, zoom } from "./sharp.js";
 import { layerTitle, shown, store, watch } from "./store.js";
 import { attachGestures } from "./viewport.js";
@@ -10,6 +10,7 @@ const stage = byId("stage");
 const panes = [0, 1].map(() => {
   const [picture, map, marks] = [make("canvas", "picture"), make("canvas", "map"), make("div", "marks")];
   const sharp = make("canvas", "sharp");
+  for (const opaque of [picture, sharp]) opaque.getContext("2d", { alpha: false }); // Nothing under them is drawn.
   const [caption, stamp, why] = [make("span", "caption"), make("span", "stamp"), make("span", "")];
   const veil = make("div", "veil", make("strong", "", "NO MAP"), why);
   const root = make("div", "pane", make("div", "layers", picture, sharp, map, marks), veil, caption, stamp);
@@ -34,7 +35,7 @@ function contents() {
     mode: null,
   };
   if (still?.kind === "LABELLING") return [picture, { ...picture, caption: "Labels", mode: "overlay" }];
-  const layer = store.layer && packets[0]?.values[store.layer] ? layerTitle(store.layer) : "";
+  const layer = store.layer && packets[0]?.layers?.[store.layer] ? layerTitle(store.layer) : "";
   const name = (still ? still.packets[0].plain : store.state?.display.plain)
     ? "Plain map, without safeguards"
     : "Tissue map";
@@ -50,14 +51,22 @@ function contents() {
 /** @param {typeof panes[number]} pane @param {Content} content */
 function show(pane, { packet, caption, picture, mode }) {
   const hidden = store.overlayHidden && picture && mode !== null;
-  pane.picture.hidden = !(picture && packet?.picture);
-  if (picture && packet?.picture) paintPicture(pane.picture, packet, packet.picture);
-  pane.sharp.hidden = !(picture && packet?.sharp);
-  if (picture && packet?.sharp) paintBitmap(pane.sharp, packet.sharp);
+  const [coarse, sharp] = picture ? [packet?.picture, packet?.sharp] : [];
+  pane.picture.hidden = !(coarse || sharp);
+  pane.sharp.hidden = !sharp;
+  pane.picture.style.opacity = sharp ? "0" : ""; // It then only marks out the cube's grid.
+  if (packet && sharp) {
+    resize(pane.picture, packet.columns, packet.rows);
+    paintBitmap(pane.sharp, sharp);
+  } else if (packet && coarse) paintPicture(pane.picture, packet, coarse);
+
+  const layer = packet?.layers?.[store.layer];
   pane.map.hidden = !(mode && packet?.labels) || hidden;
-  pane.map.style.opacity = mode === "overlay" ? String(store.still?.kind === "LABELLING" ? 0.75 : store.opacity) : "";
-  if (!mode || !packet?.labels) erase(pane.map);
-  else if (store.layer && packet.values[store.layer]) paintLayer(pane.map, packet, store.layer);
+  const translucent = mode === "overlay" || (mode === "outline" && layer);
+  pane.map.style.opacity = translucent ? String(store.still?.kind === "LABELLING" ? 0.75 : store.opacity) : "";
+  // A layer's values come with the frame after it was chosen.
+  if (!mode || !packet?.labels || (layer && !packet.values[store.layer])) erase(pane.map);
+  else if (layer) paintLayer(pane.map, packet, store.layer);
   else paintMap(pane.map, packet, packet.labels, store.palette, mode, store.still || zoom() > 1.5 ? 5 : 3);
 
   pane.veil.hidden = !mode || Boolean(packet?.labels);

@@ -19,7 +19,8 @@ function showHeader() {
   const silence = still ? ["the service does not answer, so this picture is all that there is"] : [];
   write(byId("alarms"), (state?.alarms ?? silence).map(sentence).join(" · "));
   if (!state || store.reviewing) {
-    for (const value of document.querySelectorAll("dd")) if (value.id !== "recording") write(value, "–");
+    for (const value of document.querySelector("header")?.querySelectorAll("dd") ?? [])
+      if (value.id !== "recording") write(value, "–");
     if (still?.caseName) write(byId("case-name"), still.caseName);
     const models = still?.packets.flatMap((packet) => packet.model_name ?? []);
     if (models?.length) write(byId("model"), models.join(" | "));
@@ -54,8 +55,11 @@ function showHeader() {
 
 /** @param {Packet} packet @returns {[Rgb, boolean, string, string][]} Colour, whether it is hatched, name and share. */
 function legendOf({ labels, legend, layers }) {
-  const scale = layers[store.layer]?.scale;
-  if (scale) return scale.map(({ colour, caption }) => [colour, false, caption, ""]);
+  const { scale, dtype } = layers?.[store.layer] ?? {};
+  if (scale) {
+    const unknown = dtype === "float32" ? [{ colour: /** @type {Rgb} */ ([0, 0, 0]), caption: "Unknown" }] : [];
+    return [...scale, ...unknown].map(({ colour, caption }) => [colour, false, caption, ""]);
+  }
   if (!labels) return [];
   const counts = new Uint32Array(256);
   for (let i = 0; i < labels.length; i++) counts[labels[i]]++;

@@ -2,14 +2,13 @@
 
 import { checkAccess, token } from "./access.js";
 import { decode } from "./api.js";
+import { noteFrame, quality } from "./pace.js";
 import { addSharpPicture, wantedWidth } from "./sharp.js";
 import { ifNewer, store, update } from "./store.js";
 
 const RETRY_MS = 500;
 const SILENT_MS = 700;
 const GIVE_UP_MS = 3000;
-const LATE_MS = 150;
-const HURRY_MS = 5000;
 
 /** Elapsed time by whichever clock ran on: the steady one stops while the computer sleeps. */
 function stopwatch() {
@@ -24,9 +23,8 @@ let sinceHeard = stopwatch();
 let frameAge = () => Number.POSITIVE_INFINITY;
 let staleTimer = 0;
 let askWhenVisible = false;
-// On a slow network or computer, a fresh map matters more than a sharp picture and smooth borders.
-let hurryUntil = 0;
-let lateFrames = 0;
+/** The first screen refresh since the last request. @type {Promise<unknown>} */
+let refreshed = Promise.resolve();
 
 /** The live frame's age in milliseconds, at most. */
 export const age = () => frameAge();
@@ -36,9 +34,16 @@ export function connect() {
   socket = new WebSocket(address, token() ? ["cortimap", `bearer.${token()}`] : []);
   socket.binaryType = "arraybuffer";
   sinceAsked = sinceHeard = stopwatch();
-  socket.onmessage = async ({ data, target }) => {
-    const packet = await addSharpPicture(decode(data), data);
-    if (target === socket) receive(packet);
+  let lastShown = Promise.resolve();
+  socket.onmessage = ({ data, target }) => {
+    const [roundTrip, before, decoded] = [sinceAsked, lastShown, addSharpPicture(decode(data), data)];
+    lastShown = Promise.allSettled([before]).then(async () => {
+      // The service makes the next message while this one is painted. Asking at most once per screen refresh, and
+      // only when the one before is shown, keeps a slow screen from ever falling behind.
+      refreshed.then(() => target === socket && askForNext());
+      const packet = await decoded;
+      if (target === socket) receive(packet, roundTrip());
+    });
   };
   socket.onclose = () => reconnect("the connection to the server is lost; reconnecting");
 }
@@ -58,37 +63,37 @@ function askForNext() {
   askWhenVisible = document.hidden;
   if (document.hidden || socket?.readyState !== WebSocket.OPEN) return;
   sinceAsked = sinceHeard = stopwatch();
+  refreshed = new Promise(requestAnimationFrame);
+  const viewable = Object.entries(store.live?.layers ?? {}).filter(([, { scale }]) => scale.length);
+  const omit = ["picture", ...viewable.map(([name]) => name).filter((name) => name !== store.layer)];
   socket.send(
-    JSON.stringify({ band: store.band, width: store.still || performance.now() < hurryUntil ? null : wantedWidth() }),
+    JSON.stringify({ band: store.band, width: store.still || !quality().sharp ? null : wantedWidth(), omit }),
   );
 }
 
-/** @param {Packet} packet */
-function receive(packet) {
+/** @param {Packet} packet @param {number} roundTrip From asking for it until now, in milliseconds. */
+function receive(packet, roundTrip) {
   const { state, reason } = packet;
-  const [asker, news] = [socket, ifNewer(state)];
+  const news = ifNewer(state);
   sinceHeard = stopwatch();
   if (packet.frame === undefined) {
     update(reason && !(store.live && store.live.reason === reason) ? { ...news, live: null, reason } : news);
-  } else {
-    // All of the round trip that the server did not spend waiting may have been on the way here.
-    const onArrival = packet.age_ms + Math.max(sinceAsked() - packet.waited_ms, 0);
-    const sinceArrival = stopwatch();
-    frameAge = () => onArrival + sinceArrival();
-    lateFrames = onArrival > LATE_MS ? lateFrames + 1 : 0;
-    if (lateFrames > 1) hurryUntil = performance.now() + HURRY_MS;
-    packet.hurried = performance.now() < hurryUntil;
-    const fresh = onArrival < state.stale_ms && !document.hidden;
-    update({
-      ...news,
-      live: fresh ? packet : null,
-      reason: fresh ? (reason ?? "") : "maps arrive too late to be shown",
-    });
-    clearTimeout(staleTimer);
-    staleTimer = setTimeout(guard, state.stale_ms - onArrival + 1);
+    return;
   }
-  // Asking once per screen refresh keeps a slow screen from ever falling behind.
-  requestAnimationFrame(() => asker === socket && askForNext());
+  // All of the round trip that the server did not spend waiting may have been on the way here.
+  const onArrival = packet.age_ms + Math.max(roundTrip - packet.waited_ms, 0);
+  const sinceArrival = stopwatch();
+  frameAge = () => onArrival + sinceArrival();
+  noteFrame(onArrival, state.source?.rate_hz ?? 0);
+  packet.hurried = !quality().smooth;
+  const fresh = onArrival < state.stale_ms && !document.hidden;
+  clearTimeout(staleTimer);
+  staleTimer = setTimeout(guard, state.stale_ms - onArrival + 1);
+  update({
+    ...news,
+    live: fresh ? packet : null,
+    reason: fresh ? (reason ?? "") : "maps arrive too late to be shown",
+  });
 }
 
 function guard() {

@@ -43,7 +43,7 @@ watch(
 let offered = [];
 function viewableLayers() {
   const packet = shown();
-  if (packet?.first) offered = packet.planes.filter((name) => packet.layers[name].scale.length);
+  if (packet?.first) offered = Object.keys(packet.layers).filter((name) => packet.layers[name].scale.length);
   return offered;
 }
 

@@ -36,10 +36,13 @@ export function panBy(dx, dy) {
   }
 }
 
+/** @param {Packet | null} packet @returns {packet is Packet} */
+const pictured = (packet) => Boolean(packet?.picture ?? packet?.sharp);
+
 /** @param {Place} place */
 function tap(place) {
   const packet = shown();
-  if (!packet?.picture) return toast("there is no picture to tap", "warning");
+  if (!pictured(packet)) return toast("there is no picture to tap", "warning");
   for (const listener of tapListeners) listener(place, packet);
 }
 
@@ -56,7 +59,7 @@ const placeAt = (packet, x, y) =>
 /** The view follows the cursor. One that is out of view starts again in the middle. @param {number} down @param {number} across */
 export function moveCursor(down, across) {
   const packet = shown();
-  if (!packet?.picture) return;
+  if (!pictured(packet)) return;
   const { row, column } = visibleCursor() ?? placeAt(packet, 0.5, 0.5);
   const cursor = within(packet, row + down, column + across);
   const [dx, dy] = onPane(packet, cursor).map((share) => Math.min(Math.max(share, EDGE), 1 - EDGE) - share);
@@ -66,7 +69,9 @@ export function moveCursor(down, across) {
 
 function visibleCursor() {
   const [packet, { cursor }] = [shown(), store];
-  return packet?.picture && cursor && onPane(packet, cursor).every((share) => share >= 0 && share <= 1) ? cursor : null;
+  return pictured(packet) && cursor && onPane(packet, cursor).every((share) => share >= 0 && share <= 1)
+    ? cursor
+    : null;
 }
 
 export function tapCursor() {
@@ -102,7 +107,7 @@ export function attachGestures(pane) {
   /** @param {PointerEvent} event */
   const placeOf = (event) => {
     const [packet, [x, y]] = [shown(), share(event)];
-    return packet?.picture ? placeAt(packet, x, y) : { row: 0, column: 0 };
+    return pictured(packet) ? placeAt(packet, x, y) : { row: 0, column: 0 };
   };
   const endDrag = () => {
     drag?.(null);

@@ -8,6 +8,7 @@ Only the sharp picture, which comes last and only on request, is a JPEG.
 
 import struct
 import threading
+from collections.abc import Collection
 from functools import lru_cache
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -38,6 +39,10 @@ _encoding = threading.Lock()  # However many screens ask, their pictures take on
 class PictureRequest(BaseModel):
     band: int | None = Field(default=None, description="Send this band in place of the colour picture.")
     width: int | None = Field(default=None, description="Add a sharp picture that fills so many pixels.")
+    omit: list[str] = Field(
+        default=[],
+        description="Layers to leave out of `planes`. The picture is left out only beside a sharp one.",
+    )
 
     def band_of(self, cube: Cube | None) -> int | None:
         """The band, if the cube has it."""
@@ -92,22 +97,28 @@ def legend(classes: dict[int, str]) -> list[dict[str, Any]]:
 
 
 def pack_result(
-    header: dict[str, Any], result: FrameResult, band: int | None = None, jpeg: bytes = b""
+    header: dict[str, Any], result: FrameResult, wanted: PictureRequest, jpeg: bytes = b""
 ) -> bytes:
     """One message with a frame's facts and layers, and then its sharp picture if there is one."""
+    band, omit = wanted.band_of(result.cube), set(wanted.omit) - (set() if jpeg else {PICTURE.name})
     header = header | vars(frame_facts(result)) | {"simulated": result.calibrated_model.simulated}
     header |= {"plain": result.display.plain, **band_facts(result.cube, band)}
     layers = result.layers
-    if result.cube is not None and band is not None:
+    if result.cube is not None and band is not None and PICTURE.name not in omit:
         layers[PICTURE] = colour_picture(result.cube, band)
-    return pack(header, layers, result.map and result.map.classes, jpeg)
+    return pack(header, layers, result.map and result.map.classes, jpeg, omit)
 
 
 def pack(
-    header: dict[str, Any], layers: Layers, classes: dict[int, str] | None = None, jpeg: bytes = b""
+    header: dict[str, Any],
+    layers: Layers,
+    classes: dict[int, str] | None = None,
+    jpeg: bytes = b"",
+    omit: Collection[str] = (),
 ) -> bytes:
-    """One message. `classes` name the labels, if those are among the layers."""
-    header = header | {"planes": [layer.name for layer in layers]}
+    """One message. `classes` name the labels, if those are among the layers. Those in `omit` are only described."""
+    planes = {layer.name: values.data for layer, values in layers.items() if layer.name not in omit}
+    header = header | {"planes": list(planes)}
     if layers:
         rows, columns = next(iter(layers.values())).shape[:2]
         descriptions = {layer.name: layer.description for layer in layers}
@@ -117,4 +128,4 @@ def pack(
     if jpeg:
         header["sharp_bytes"] = len(jpeg)
     text = to_json(header)
-    return b"".join([struct.pack("<I", len(text)), text, *(values.data for values in layers.values()), jpeg])
+    return b"".join([struct.pack("<I", len(text)), text, *planes.values(), jpeg])

@@ -120,4 +120,4 @@ async def held_frame(request: Request, frame: int, wanted: Annotated[PictureRequ
     result = (await context_of(request).mapped(frame)).result
     jpeg = await asyncio.to_thread(sharp_jpeg, result, wanted)
     header = {"model_name": result.calibrated_model.model.name}
-    return packet_reply(pack_result(header, result, wanted.band_of(result.cube), jpeg))
+    return packet_reply(pack_result(header, result, wanted, jpeg))

@@ -51,7 +51,7 @@ async def _serve(socket: WebSocket, context: Context) -> None:
             result = live.watched() and result  # It may have been withdrawn meanwhile.
         header = _header(context, result, waited=time.monotonic() - asked)
         if result and result is not sent:
-            await socket.send_bytes(pack_result(header, result, wanted.band_of(result.cube), jpeg))
+            await socket.send_bytes(pack_result(header, result, wanted, jpeg))
         else:
             await socket.send_bytes(pack(header, {}))
         sent, first = result, False

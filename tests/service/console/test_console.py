@@ -197,7 +197,7 @@ def test_a_new_layer_needs_one_definition(serve_simulator, open_console, tmp_pat
     page = open_console(server)
     open_tab(page, "View")
     press(page, re.compile("^Side$"))
-    expect(page.locator("#legend")).to_have_text("LeftRight")
+    expect(page.locator("#legend")).to_have_text("LeftRightUnknown")
     painted = [[0, 0, 200, 255], [100, 0, 100, 255], [200, 0, 0, 255], [0, 0, 0, 0]]
     eventually(lambda: [colour_at(page, 9, column) for column in range(4)] == painted)
     server.ready().ok("POST", "/v1/snapshots")

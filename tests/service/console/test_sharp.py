@@ -44,8 +44,10 @@ def test_screens_get_the_sharp_picture_that_they_ask_for(serve_simulator, open_c
     for scale in (3, 5):
         drawn = page.evaluate(
             """async ([labels, scale]) => {
-                const { smoothLabels } = await import('/console/borders.js');
-                return [...smoothLabels(Uint8Array.from(labels), 12, 18, scale).fine];
+                const { enlarge } = await import('/console/borders.js');
+                const fine = new Uint32Array(labels.length * scale * scale);
+                enlarge(fine, Uint8Array.from(labels), Uint32Array.from(Array(256).keys()), 18, scale);
+                return [...fine];
             }""",
             [labels.ravel().tolist(), scale],
         )
