@@ -3,11 +3,14 @@ from typing import Annotated
 
 from typer import Option
 
-from ..core.choices import BALANCE, CLICKS, MAX_PIXELS, Kind, Protocol
+from ..core.choices import CLICKS, Kind, Protocol
 from ..core.progress import showing_progress
 from . import options
+from .option_groups import with_option_groups
+from .recipe_options import RecipeOptions
 
 
+@with_option_groups
 def evaluate(
     data: options.Data,
     out: Annotated[Path, Option(help="The folder for report.html, metrics.json, tables and figures.")],
@@ -23,19 +26,12 @@ def evaluate(
         int, Option(min=1, max=10, help="Per tissue, for the taught protocol's headline.")
     ] = CLICKS,
     splits: Annotated[int | None, Option(min=1, help="Run only so many of the protocol's folds.")] = None,
-    tune: Annotated[
-        bool, Option(help="Choose the SVM's C or the forest's depth; the paper does not.")
-    ] = False,
     scheduler: options.Scheduler = None,
     sensor: options.SensorFile = None,
     matrix: options.Matrix = None,
     classes: options.Classes = None,
-    folds: options.Folds = None,
-    max_pixels: options.MaxPixels = MAX_PIXELS,
-    steps: options.Steps = None,
-    balance: options.Balance = BALANCE,
-    checkpoints: options.Checkpoints = None,
-    seed: options.Seed = 0,
+    *,
+    recipe: RecipeOptions,
 ) -> None:
     """Measure accuracy, and write a report."""
     from ..api import training
@@ -54,12 +50,6 @@ def evaluate(
             clicks=clicks,
             splits=splits,
             scheduler=scheduler,
-            seed=seed,
-            tune=tune,
-            folds=folds,
-            max_pixels=max_pixels,
-            steps=steps,
-            balance=balance,
-            checkpoints=checkpoints,
+            **vars(recipe),
         )
     print(repr(report), report.save(out), sep="\n")
