@@ -15,6 +15,7 @@ from .engines.blend import Blend, split_blend
 from .engines.engine import Engine, check_probabilities
 from .engines.forest.graph import Forest
 from .engines.linear import Linear
+from .engines.networks.engine import Network
 from .engines.runtime import Runtime, open_session
 from .onnx_file import INPUT, MAX_MODEL_BYTES, OPSETS, OUTPUT, image_graph, parse, serialise
 
@@ -71,8 +72,12 @@ def _engine_for(graph: onnx.GraphProto, card: ModelCard) -> Engine:
         return Blend(_engine_for(parts[0], card), parts[1])
     if kernel := Linear.from_graph(graph) or Forest.from_graph(graph):
         return kernel
-    with runtime_refusals():
-        return Runtime(serialise(graph, card), context=card.context, width=card.width)
+
+    def runtime() -> Runtime:
+        with runtime_refusals():
+            return Runtime(serialise(graph, card), context=card.context, width=card.width)
+
+    return Network.from_graph(graph, (card.bands, len(card.classes)), for_gpu=runtime) or runtime()
 
 
 @contextmanager

@@ -19,6 +19,28 @@ OPSET, ML_OPSET, IR_VERSION = 18, 3, 9  # Pinned: onnx's defaults run ahead of O
 OPSETS = {"": OPSET, "ai.onnx.ml": ML_OPSET}
 
 
+class GraphWriter:
+    """Writes a graph node by node."""
+
+    def __init__(self) -> None:
+        self.nodes: list[onnx.NodeProto] = []
+        self.constants: dict[str, np.ndarray] = {}
+
+    def add(
+        self, operator: str, *inputs: str | np.ndarray, name: str | None = None, **attributes: Any
+    ) -> str:
+        """Add a node, and return its output's name. Arrays become constants."""
+        names = [given if isinstance(given, str) else self._constant(given) for given in inputs]
+        output = name or f"{operator.lower()}_{len(self.nodes)}"
+        self.nodes.append(helper.make_node(operator, names, [output], **attributes))
+        return output
+
+    def _constant(self, values: np.ndarray) -> str:
+        name = f"constant_{len(self.constants)}"
+        self.constants[name] = values.astype(np.float32 if values.dtype.kind == "f" else np.int64)
+        return name
+
+
 def image_graph(
     nodes: Sequence[onnx.NodeProto], constants: dict[str, np.ndarray], *, bands: int, classes: int
 ) -> onnx.GraphProto:

@@ -1,6 +1,5 @@
 """Any other graph, through ONNX Runtime."""
 
-import math
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 from typing import Any
@@ -11,16 +10,15 @@ import onnx
 from ...core.files import check_array_size
 from ...core.kernels import gpu, simd
 from ...core.kernels.gpu import Array
-from ...core.kernels.parallel import inlined, thread_count
+from ...core.kernels.parallel import thread_count
 from ...core.kernels.pixel_kernel import PixelKernel, Tiles
 from ..onnx_file import INPUT, OUTPUT
+from .gaps import filled_planes
 
 CPU, CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
 # TF32 would leave 10 bits of mantissa to the layers that are meant to keep float32. Trying every convolution
 # algorithm would hold up the first frame of each size, and could choose differently in a replay.
 _CUDA_OPTIONS = {"use_tf32": "0", "cudnn_conv_algo_search": "HEURISTIC"}
-FILL_REACH = 4  # Pixels. No network of ours looks further.
-_FILL_NEIGHBOURS = 8
 _STRIP_VALUES = 2**27  # 512 MB of layers at a time.
 _NARROW, _CACHED_VALUES = 256, 1_150_000
 
@@ -85,9 +83,7 @@ class Runtime:
         self.shape = self._session.get_inputs()[0].shape[1], self._session.get_outputs()[0].shape[1]
 
     def probabilities(self, data: Array) -> Array:
-        rows, bands, columns = data.shape
-        planes = gpu.empty_on_same_device(data, (bands, rows, columns))
-        _fill_planes(data.shape, data, planes)
+        (rows, _, columns), planes = data.shape, filled_planes(data)
         output = self._run_on_gpu(planes) if gpu.on_gpu(data) else self._run_in_strips(planes, data)
         result = gpu.empty_on_same_device(data, (rows, self.shape[1], columns))
         _masked_lines(data.shape, output, data, result)
@@ -133,34 +129,6 @@ class Runtime:
 def address_of(array: Array) -> tuple[str, int, type, tuple[int, ...], int]:
     """The device, type, shape and address by which ONNX Runtime binds a GPU array."""
     return "cuda", 0, np.float32, (1, *array.shape), array.__cuda_array_interface__["data"][0]
-
-
-@PixelKernel
-def _fill_planes(row: int, column: int, _: Tiles, data: Array, planes: Array) -> None:
-    """Copy to (bands, rows, columns). An unreadable pixel gets the mean of the nearest readable ones."""
-    for band in range(data.shape[1]):
-        simd.store(planes, (band, row, column), simd.load(data, (row, band, column)))
-    for x in range(column, min(column + simd.LANES, data.shape[2])):
-        if math.isnan(data[row, 0, x]):
-            _fill(data, row, x, planes)
-
-
-@inlined
-def _fill(data: Array, row: int, column: int, planes: Array) -> None:
-    (rows, bands, columns), count = data.shape, 0
-    for ring in range(1, FILL_REACH + 1):
-        for y in range(max(row - ring, 0), min(row + ring + 1, rows)):
-            for x in range(column - ring, column + ring + 1, 1 if abs(y - row) == ring else 2 * ring):
-                if 0 <= x < columns and not math.isnan(data[y, 0, x]):
-                    for band in range(bands):
-                        planes[band, row, column] = data[y, band, x] + (
-                            planes[band, row, column] if count else 0
-                        )
-                    count += 1
-        if count >= _FILL_NEIGHBOURS:
-            break
-    for band in range(bands):
-        planes[band, row, column] = planes[band, row, column] / count if count else 1
 
 
 @PixelKernel

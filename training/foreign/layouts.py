@@ -10,8 +10,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from ...core.choices import BandAxis
 from ...core.errors import InputError
-from ...models.onnx_file import INPUT, OUTPUT, image_graph
-from ..graphs import GraphWriter
+from ...models.onnx_file import INPUT, OUTPUT, GraphWriter, image_graph
 from .graph import ForeignGraph
 
 _MULTIPLES = (1, 2, 4, 8, 16, 32, 64)

@@ -6,16 +6,21 @@ Its drop-out of "0.3% and 0.5%" is read as 0.3 and 0.5.
 """
 
 import numpy as np
+import onnx
 import torch
 from torch import Tensor, nn
 
 from ...core.errors import InputError
-from ..graphs import GraphWriter
-from .export import PatchNetwork, folded_weights, pad_edges, to_numpy
+from ...models.engines.networks.cnn3d import (
+    DENSE,
+    FIRST_FILTERS,
+    SECOND_FILTERS,
+    Cnn3dWeights,
+    depth_and_span,
+)
+from .export import PatchNetwork, folded_weights, to_numpy
 from .patches import SIDE
 
-_FILTERS = (128, 256)
-_DENSE = 64
 _MIN_BANDS = 10
 
 
@@ -29,15 +34,14 @@ class Cnn3d(PatchNetwork):
         super().__init__(mean, spread, classes)
         if self.bands < _MIN_BANDS:
             raise InputError(f"the data has {self.bands} bands; cnn3d needs at least {_MIN_BANDS}")
-        self.depth = (self.bands - 6) // 4
-        self.span = self.bands - 4 * self.depth - 3  # From 3 to 6, so that pooling drops no band.
-        self.width = 6 * self.depth * _FILTERS[1]
-        self.first, self.second = _block(1, _FILTERS[0], self.span), _block(*_FILTERS, 3)
+        self.depth, span = depth_and_span(self.bands)
+        self.width = 6 * self.depth * SECOND_FILTERS
+        self.first, self.second = _block(1, FIRST_FILTERS, span), _block(FIRST_FILTERS, SECOND_FILTERS, 3)
         self.dense = nn.Sequential(
             nn.Flatten(),
-            *(nn.Linear(_FILTERS[1] * self.depth * (SIDE - 4) ** 2, _DENSE), nn.ReLU(), nn.Dropout(0.3)),
-            *(nn.Linear(_DENSE, _DENSE), nn.ReLU(), nn.Dropout(0.5)),
-            nn.Linear(_DENSE, classes),
+            *(nn.Linear(SECOND_FILTERS * self.depth * (SIDE - 4) ** 2, DENSE), nn.ReLU(), nn.Dropout(0.3)),
+            *(nn.Linear(DENSE, DENSE), nn.ReLU(), nn.Dropout(0.5)),
+            nn.Linear(DENSE, classes),
         )
 
     def forward(self, patches: Tensor) -> Tensor:
@@ -50,43 +54,16 @@ class Cnn3d(PatchNetwork):
             )
         )
 
-    def write(self, graph: GraphWriter, cube: str) -> str:
-        """Add the nodes to `graph`, and return the name of the (1, classes, rows, columns) logits.
-
-        Neighbouring patches share their convolutions, and a dense layer becomes one more. The spectral axis is
-        the batch axis, so that every convolution is a fast two-dimensional one.
-        """
-        image = graph.add("Div", graph.add("Sub", cube, to_numpy(self.mean)), to_numpy(self.spread))
-        planes = graph.add("Squeeze", pad_edges(graph, image), np.array([0]))
-        weights, biases = folded_weights(self.first[0], self.first[1])
-        windows = 2 * np.arange(2 * self.depth + 2)[:, None] + np.arange(self.span)
-        pair = [
-            graph.add("Conv", graph.add("Gather", planes, windows + step), weights[:, 0], biases)
-            for step in (0, 1)
-        ]
-        image = _write_second_block(
-            graph, graph.add("Relu", graph.add("Max", *pair)), self.second, self.depth
-        )
-        image = graph.add("Reshape", image, np.array([1, -1, 0, 0]))
-        weights, biases = folded_weights(self.dense[1])
-        weights = weights.reshape(_DENSE, _FILTERS[1], self.depth, SIDE - 4, SIDE - 4).swapaxes(1, 2)
-        image = graph.add("Conv", image, weights.reshape(_DENSE, -1, SIDE - 4, SIDE - 4), biases)
-        for layer in (self.dense[4], self.dense[7]):
-            weights, biases = folded_weights(layer)
-            image = graph.add("Conv", graph.add("Relu", image), weights[..., None, None], biases)
-        return image
-
-
-def _write_second_block(graph: GraphWriter, image: str, block: nn.Sequential, depth: int) -> str:
-    """Pooling takes the larger of two neighbouring outputs, which come from four inputs d0 to d3.
-
-    Winograd's F(2, 3) gives both with four convolutions instead of six.
-    """
-    weights, biases = folded_weights(block[0], block[1])
-    g0, g1, g2 = np.moveaxis(weights, 2, 0)
-    d0, d1, d2, d3 = (graph.add("Gather", image, 2 * np.arange(depth) + offset) for offset in range(4))
-    shared = graph.add("Conv", graph.add("Add", d1, d2), (g0 + g1 + g2) / 2, biases)
-    opposed = graph.add("Conv", graph.add("Sub", d2, d1), (g0 - g1 + g2) / 2)
-    lower = graph.add("Add", graph.add("Conv", graph.add("Sub", d0, d2), g0), opposed)
-    upper = graph.add("Sub", graph.add("Conv", graph.add("Sub", d3, d1), g2), opposed)
-    return graph.add("Relu", graph.add("Add", shared, graph.add("Max", lower, upper)))
+    def graph(self) -> onnx.GraphProto:
+        first, first_biases = folded_weights(self.first[0], self.first[1])
+        second, second_biases = folded_weights(self.second[0], self.second[1])
+        g0, g1, g2 = np.moveaxis(second, 2, 0)
+        dense, dense_biases = folded_weights(self.dense[1])
+        dense = dense.reshape(DENSE, SECOND_FILTERS, self.depth, SIDE - 4, SIDE - 4).swapaxes(1, 2)
+        (hidden, hidden_biases), (scores, score_biases) = map(folded_weights, (self.dense[4], self.dense[7]))
+        return Cnn3dWeights(
+            *(to_numpy(self.mean), to_numpy(self.spread), first[:, 0], first_biases),
+            *((g0 + g1 + g2) / 2, second_biases, (g0 - g1 + g2) / 2, g0, g2),
+            *(dense.reshape(DENSE, -1, SIDE - 4, SIDE - 4), dense_biases),
+            *(hidden[..., None, None], hidden_biases, scores[..., None, None], score_biases),
+        ).graph()

@@ -1,14 +1,10 @@
-"""Writing trained layers into a fully convolutional ONNX graph."""
+"""What both networks need to hand their trained layers over to a fully convolutional graph."""
 
 from typing import Any
 
 import numpy as np
 import onnx
 from torch import Tensor, nn
-
-from ...models.onnx_file import INPUT, OUTPUT, image_graph
-from ..graphs import GraphWriter
-from .patches import CONTEXT
 
 
 def to_numpy(tensor: Tensor | None) -> np.ndarray:
@@ -25,11 +21,6 @@ def folded_weights(layer: Any, norm: Any = None) -> tuple[np.ndarray, np.ndarray
         return weights, biases
     scale = to_numpy(norm.weight) / np.sqrt(to_numpy(norm.running_var) + norm.eps)
     return (weights.T * scale).T, (biases - to_numpy(norm.running_mean)) * scale + to_numpy(norm.bias)
-
-
-def pad_edges(graph: GraphWriter, image: str) -> str:
-    """Return the name of `image` with its border repeated by 4 pixels, so that every pixel has a whole patch."""
-    return graph.add("Pad", image, np.array([0, 0, CONTEXT, CONTEXT] * 2), mode="edge")
 
 
 class PatchNetwork(nn.Module):
@@ -49,15 +40,6 @@ class PatchNetwork(nn.Module):
         """Return (patches, bands, 9, 9) with each band z-scored by the training data's mean and deviation."""
         return (patches - self.mean) / self.spread
 
-    def write(self, graph: GraphWriter, cube: str) -> str:
-        """Add the nodes to `graph`, and return the name of the (1, classes, rows, columns) logits."""
-        raise NotImplementedError
-
     def graph(self) -> onnx.GraphProto:
         """Return the ONNX graph from a (1, bands, rows, columns) cube to (1, classes, rows, columns) probabilities."""
-        graph, channels = GraphWriter(), np.array([1])
-        scores = self.write(graph, INPUT)
-        # Spelled out: ONNX Runtime's Softmax transposes the image twice, and is several times slower.
-        powers = graph.add("Exp", graph.add("Sub", scores, graph.add("ReduceMax", scores, channels)))
-        graph.add("Div", powers, graph.add("ReduceSum", powers, channels), name=OUTPUT)
-        return image_graph(graph.nodes, graph.constants, bands=self.bands, classes=self.classes)
+        raise NotImplementedError

@@ -12,9 +12,9 @@ from functools import lru_cache
 import numpy as np
 from scipy.spatial import KDTree
 
+from ...models.engines.networks.layers import CONTEXT
 from ..datasets.cohort import Cohort, Labelled
 
-CONTEXT = 4
 SIDE = 2 * CONTEXT + 1
 _CAPTURES_AT_ONCE = 8
 

@@ -13,13 +13,12 @@ from ...core.choices import SpectraKind
 from ...core.errors import InputError, require_extra
 from ...models.card import Provenance
 from ...models.maps import novelty
-from ...models.onnx_file import OUTPUT, SPECTRUM, serialise
+from ...models.onnx_file import OUTPUT, SPECTRUM, GraphWriter, serialise
 from ...models.rules import NoveltyRule
 from ...spectra.card import ACTIVATION, IMAGE, SpectraCard
 from ...spectra.grader import Grader, novelty_distances
 from ...spectra.preparation import shapes_of
 from ...spectra.wavelet import SIDE
-from ..graphs import GraphWriter
 from .classical.auto import choose, fit_chosen
 from .classical.estimators import COMPONENTS, fit_classical, principal_components
 from .recipe import SELU_KINDS, TORCH_KINDS, SpectraRecipe

@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ...models.onnx_file import GraphWriter
 from ...spectra.wavelet import Wavelet
 from ..datasets.folds import group_folds
-from ..graphs import GraphWriter
 
 
 class TrainingSet(NamedTuple):

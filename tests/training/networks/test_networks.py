@@ -10,8 +10,10 @@ from cortimap.camera.cube import Cube
 from cortimap.core.choices import Kind, Protocol
 from cortimap.models.card import ModelCard
 from cortimap.models.engines import runtime
+from cortimap.models.engines.networks.engine import Network
 from cortimap.models.maps.mapping import CalibratedModel, map_image
 from cortimap.models.model import Model
+from cortimap.models.onnx_file import serialise
 from cortimap.models.rules import TeachingPoint
 from cortimap.models.teaching.learning import lessons_from, teach
 from cortimap.training.datasets.cohort import Labelled
@@ -26,7 +28,9 @@ from support import deep_inside, stock_probabilities
 
 
 @pytest.mark.parametrize(("network_type", "bands"), [(Cnn3d, 25), (Cnn3d, 16), (CnnLive, 25), (CnnLive, 7)])
-def test_the_graph_in_strips_equals_the_network_patch_by_patch(monkeypatch, network_type, bands):
+def test_the_kernels_and_the_graph_in_strips_equal_the_network_patch_by_patch(
+    monkeypatch, network_type, bands
+):
     torch.manual_seed(0)
     cube = Cube.from_spectra(np.random.default_rng(0).uniform(0.2, 1, (37, 4, bands)), None)
     padded = torch.tensor(np.pad(cube.spectra, ((4, 4), (4, 4), (0, 0)), "edge"))
@@ -39,10 +43,13 @@ def test_the_graph_in_strips_equals_the_network_patch_by_patch(monkeypatch, netw
     model = Model.from_graph(network.graph(), card.model_copy(update={"width": network.width}))
     for budget in ("_STRIP_VALUES", "_CACHED_VALUES"):  # Of wide graphs, and of narrow ones.
         monkeypatch.setattr(runtime, budget, 1)
-    runs = Mock(wraps=model.engine._session.run)
-    monkeypatch.setattr(model.engine._session, "run", runs)
+    in_strips = runtime.Runtime(model.content, context=4, width=network.width)
+    runs = Mock(wraps=in_strips._session.run)
+    monkeypatch.setattr(in_strips._session, "run", runs)
     assert np.ptp(expected, axis=(0, 1)).min() > 0.01
-    np.testing.assert_allclose(model.engine.probabilities(cube.data).swapaxes(1, 2), expected, atol=1e-4)
+    assert isinstance(model.engine, Network)
+    for engine in (model.engine, in_strips):
+        np.testing.assert_allclose(engine.probabilities(cube.data).swapaxes(1, 2), expected, atol=1e-4)
     assert runs.call_count == 3, "the cube was not cut into strips"
     np.testing.assert_allclose(stock_probabilities(model.content, cube), expected, atol=1e-4)
 
@@ -54,7 +61,7 @@ def test_leaving_out_columns_without_readings_changes_no_probability():
     cube, graph = Cube.from_spectra(spectra, None), CnnLive(np.full(7, 0.9), np.full(7, 0.05), 2).graph()
     card = ModelCard(kind="n", classes={1: "a", 2: "b"}, bands=7, wavelengths_nm=None)
     cropped, whole = (
-        Model.from_graph(graph, card.model_copy(update={"context": context})).engine.probabilities(cube.data)
+        runtime.Runtime(serialise(graph, card), context=context, width=card.width).probabilities(cube.data)
         for context in (4, None)
     )
     assert np.ptp(whole[..., 10:20]) > 0.01

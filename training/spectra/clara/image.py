@@ -17,10 +17,9 @@ from torch import Tensor, nn
 
 from ....core.errors import InputError, in_brief
 from ....core.progress import tracked
-from ....models.onnx_file import OPSET
+from ....models.onnx_file import OPSET, GraphWriter
 from ....spectra.card import ACTIVATION, IMAGE
 from ....spectra.wavelet import MAX_POINTS, SIDE, VOICES, Wavelet, network_input
-from ...graphs import GraphWriter
 from ...networks.export import folded_weights
 from ...networks.seeding import seeded, training_device
 from ..recipe import SpectraRecipe

@@ -7,8 +7,7 @@ import torch
 from torch import nn
 
 from ....core.progress import tracked
-from ....models.onnx_file import SPECTRUM
-from ...graphs import GraphWriter
+from ....models.onnx_file import SPECTRUM, GraphWriter
 from ...networks.export import folded_weights
 from ...networks.seeding import seeded, training_device
 from ...networks.step import training_step

@@ -15,8 +15,7 @@ from sklearn.tree import DecisionTreeClassifier
 
 from ....core.choices import SpectraKind
 from ....models.engines.forest.graph import ensemble_node
-from ....models.onnx_file import SPECTRUM
-from ...graphs import GraphWriter
+from ....models.onnx_file import SPECTRUM, GraphWriter
 from ...pixel_models import trees_of
 from ..training_set import Stage, TrainingSet
 

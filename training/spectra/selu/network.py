@@ -10,8 +10,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from ....core.choices import SpectraKind
-from ....models.onnx_file import SPECTRUM
-from ...graphs import GraphWriter
+from ....models.onnx_file import SPECTRUM, GraphWriter
 from ..training_set import TrainingSet
 from .kernel import LAYER, forward, layer_weights, train_adagrad
 

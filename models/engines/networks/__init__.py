@@ -1,0 +1,1 @@
+"""Our two networks, from their ONNX graphs to compiled kernels."""
