@@ -5,7 +5,6 @@ import multiprocessing
 import time
 from collections.abc import Callable
 from concurrent.futures import Future
-from multiprocessing.shared_memory import SharedMemory
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +20,7 @@ from . import ximea_device
 from .base import Source, SourceFault
 from .device import CameraRequest
 from .driver import Order, Reply, answer, drive
+from .shared_frames import SharedFrames
 
 logger = logging.getLogger(__name__)
 
@@ -31,7 +31,7 @@ _TOO_OLD_S = 0.1
 _LARGEST_FRAME = (4096, 4096)
 
 
-def _spawn(target: Callable[..., None], request: CameraRequest, *more: str) -> tuple[Any, Any]:
+def _spawn(target: Callable[..., None], request: CameraRequest, *more: object) -> tuple[Any, Any]:
     context = multiprocessing.get_context("spawn")
     ours, theirs = context.Pipe()
     process = context.Process(target=target, args=(request.model_dump_json(), theirs, *more), daemon=True)
@@ -94,7 +94,7 @@ class CameraSource(Source):
         _require_library(request)
         self._request, self.exposure_control = request, self
         rows, columns = request.frame_shape or _LARGEST_FRAME
-        self._memory = SharedMemory(create=True, size=2 * rows * columns)
+        self._frames = SharedFrames(2 * rows * columns)
         self._driver: tuple[Any, Any] | None = None
         self._asked = False
         self._deadline = self._retry_at = 0.0
@@ -118,7 +118,7 @@ class CameraSource(Source):
             if (wait := self._retry_at - time.monotonic()) > 0:
                 time.sleep(min(wait, timeout))
                 return None
-            self._driver = _spawn(drive, self._request, self._memory.name)
+            self._driver = _spawn(drive, self._request, self._frames.arena)
             self._asked, self._deadline, self._fetched = False, time.monotonic() + _START_S, 0
         try:
             reply = self._next_reply(self._driver[1], timeout)
@@ -133,7 +133,7 @@ class CameraSource(Source):
         self._accept(reply)
         if (age := time.monotonic() - reply.arrived) > _TOO_OLD_S:
             return self.read(timeout)
-        pixels = np.ndarray(reply.shape, reply.dtype, self._memory.buf).copy()
+        pixels = self._frames.take(reply.shape, reply.dtype)
         depth = 8 if pixels.dtype == np.uint8 else self._request.bit_depth
         settings = reply.settings.model_copy(update={"bit_depth": depth})
         return Frame(
@@ -154,14 +154,14 @@ class CameraSource(Source):
         if self._driver:
             _end(*self._driver, grace=2)
             self._driver = None
-        self._memory.close()
-        self._memory.unlink()
 
     def _next_reply(self, pipe: Any, timeout: float) -> Reply | None:
         if not self._asked and not pipe.poll():
             self._applying, self._wanted = self._wanted, None
             order = self._applying[0] if self._applying else Order()
-            pipe.send_bytes(order.model_dump_json().encode())
+            pipe.send_bytes(
+                order.model_copy(update={"offset": self._frames.offset}).model_dump_json().encode()
+            )
             period = max(self.frame_period or 0, (order.exposure_us or 0) / 1e6)
             self._asked, self._deadline = (
                 True,

@@ -1,14 +1,14 @@
 """The child process that owns the camera.
 
 It fetches all the time, so that the driver's buffers never hold old frames. A frame goes into shared memory
-only when the parent has asked for one, so the two never touch it at once.
+only when the parent has asked for one, and where it has asked, so the two never touch it at once.
 """
 
 import os
 import signal
 import time
 from multiprocessing.connection import Connection
-from multiprocessing.shared_memory import SharedMemory
+from multiprocessing.heap import Arena
 from typing import Literal
 
 import numpy as np
@@ -29,6 +29,7 @@ class Order(BaseModel):
 
     exposure_us: float | None = None
     gain_db: float | None = None
+    offset: int = 0  # In the shared memory.
 
 
 class Reply(BaseModel):
@@ -51,10 +52,10 @@ def _explain(error: Exception) -> str:
     return str(error) if isinstance(error, InputError) else f"the camera driver failed: {error!r:.200}"
 
 
-def drive(request_json: str, pipe: Connection, memory_name: str) -> None:
+def drive(request_json: str, pipe: Connection, memory: Arena) -> None:
     """Runs until the parent closes the pipe."""
     _detach()
-    memory, request = SharedMemory(memory_name), CameraRequest.model_validate_json(request_json)
+    request = CameraRequest.model_validate_json(request_json)
     try:
         with (genicam_device if request.producer else ximea_device).open_device(request) as device:
             _stream(device, pipe, memory)
@@ -64,18 +65,18 @@ def drive(request_json: str, pipe: Connection, memory_name: str) -> None:
         pipe.send_bytes(Reply(fault=_explain(error)).model_dump_json().encode())
 
 
-def _stream(device: Device, pipe: Connection, memory: SharedMemory) -> None:
-    number, asked, refusal, resumed, turn = 0, False, None, True, time.monotonic()
+def _stream(device: Device, pipe: Connection, memory: Arena) -> None:
+    number, asked, refusal, resumed, turn = 0, None, None, True, time.monotonic()
     while True:
-        order = None
+        order = Order()
         with device.fetch(_FETCH_S) as pixels:
             arrived = time.monotonic()
             paused, turn, number = arrived - turn > _PAUSE_S, arrived, number + (pixels is not None)
             if pipe.poll(0 if asked else _WAIT_FOR_PARENT_S):
-                order, asked = Order.model_validate_json(pipe.recv_bytes()), True
-            changing = order is not None and order != Order()
+                order = asked = Order.model_validate_json(pipe.recv_bytes())
+            changing = (order.exposure_us, order.gain_db) != (None, None)
             if asked and pixels is not None and not paused and not changing:
-                np.copyto(np.ndarray(pixels.shape, pixels.dtype, memory.buf), pixels)
+                np.copyto(np.ndarray(pixels.shape, pixels.dtype, memory.buffer, asked.offset), pixels)
                 reply = Reply(
                     refusal=refusal,
                     number=number,
@@ -86,10 +87,10 @@ def _stream(device: Device, pipe: Connection, memory: SharedMemory) -> None:
                     settings=device.settings,
                 )
                 pipe.send_bytes(reply.model_dump_json().encode())
-                asked, refusal, resumed = False, None, False
+                asked, refusal, resumed = None, None, False
         if paused or changing:
             try:
-                device.restart(**(order or Order()).model_dump())
+                device.restart(exposure_us=order.exposure_us, gain_db=order.gain_db)
             except InputError as error:
                 refusal = str(error)
             resumed, turn = True, time.monotonic()

@@ -213,7 +213,7 @@ class LiveFeed:
 def _repeats(before: np.ndarray, after: np.ndarray) -> bool:
     """A working sensor's noise never repeats, unless every pixel is clipped."""
     return (
-        np.array_equal(before[::32, ::32], after[::32, ::32])
+        np.array_equal(before[len(before) // 2], after[len(after) // 2])
         and np.array_equal(before, after)
         and after.min() < after.max()
     )
