@@ -6,10 +6,10 @@ import numpy as np
 import tifffile
 
 from ...core.errors import InputError, size_text
-from ...core.files import replacing, write_json, write_whole
+from ...core.files import replacing, write_json
 from ..cube import Cube
 from ..wavelengths import SLIM_BRAIN_NM
-from .arrays import File, mat_shapes, npy_bytes, read_mat
+from .arrays import File, mat_shapes, read_mat
 from .envi import write_envi
 from .stored_cube import (
     FORMAT_VERSION,
@@ -53,7 +53,8 @@ def write_cube(
     match path.suffix.lower():
         case ".npy":
             write_json(path.with_suffix(".json"), fields, durable=durable)
-            write_whole(path, npy_bytes(values), durable=durable)
+            with replacing(path, durable=durable) as scratch, scratch.open("wb") as file:
+                np.save(file, values, allow_pickle=False)
         case ".tif" | ".tiff":
             with replacing(path, durable=durable) as scratch:
                 tifffile.imwrite(

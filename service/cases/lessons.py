@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
@@ -100,17 +101,23 @@ class Lessons:
             raise ConflictError(
                 f"the earlier points were taught on {self.saved.origin} frames; clear them first"
             )
-        new = new_points(self.base, _present(self.taught), cube, points)
-        name, identities = f"{new_name()}.npy", (content_id(cube.data.data), content_id(cube.brightness.data))
+        path = self.folder / f"{new_name()}.npy"
+        try:
+            with ThreadPoolExecutor(1) as disk:  # The cube is saved while the model is fitted.
+                saving = disk.submit(_save_cube, path, cube)
+                new = new_points(self.base, _present(self.taught), cube, points)
+                teaching = Teaching(self.base, sensor, _present(self.taught + new), cube)
+            cube_id, brightness_id = saving.result()
+        except (InputError, OSError):
+            for part in self.folder.glob(f"{path.stem}.*"):
+                part.unlink()
+            raise
         entries = [
-            _Entry(point=point.lesson.point, cube=name, cube_id=identities[0], brightness_id=identities[1])
+            _Entry(point=point.lesson.point, cube=path.name, cube_id=cube_id, brightness_id=brightness_id)
             for point in new
         ]
         saved = _Saved(origin=origin, sensor=sensor, entries=self.saved.entries + entries)
-        result = self._taught(saved, self.taught + new, cube)
-        write_cube(self.folder / name, cube, durable=True)
-        write_whole((self.folder / name).with_suffix(_BRIGHTNESS), npy_bytes(cube.brightness))
-        return result._stored()
+        return replace(self, saved=saved, taught=self.taught + new, teaching=teaching)._stored()
 
     def undone(self) -> Self:
         if not self.taught:
@@ -145,17 +152,22 @@ class Lessons:
     def _used(saved: _Saved, taught: Sequence[TaughtPoint | None]) -> list[_Entry]:
         return [entry for entry, point in zip(saved.entries, taught, strict=True) if point]
 
-    def _taught(
-        self, saved: _Saved, taught: tuple[TaughtPoint | None, ...], cube: Cube | None = None
-    ) -> Self:
+    def _taught(self, saved: _Saved, taught: tuple[TaughtPoint | None, ...]) -> Self:
         teaching = None
         if used := self._used(saved, taught):
-            teaching = Teaching(self.base, saved.sensor, _present(taught), cube or self._cube(used[-1]))
+            teaching = Teaching(self.base, saved.sensor, _present(taught), self._cube(used[-1]))
         return replace(self, saved=saved, taught=taught, teaching=teaching)
 
     def _stored(self) -> Self:
         write_whole(self.folder / _POINTS_FILE, self.saved.model_dump_json().encode())
         return self
+
+
+def _save_cube(path: Path, cube: Cube) -> tuple[str, str]:
+    """Returns the identities of its spectra and of its brightness."""
+    write_cube(path, cube, durable=True)
+    write_whole(path.with_suffix(_BRIGHTNESS), npy_bytes(cube.brightness))
+    return content_id(cube.data.data), content_id(cube.brightness.data)
 
 
 def _present(taught: Sequence[TaughtPoint | None]) -> tuple[TaughtPoint, ...]:

@@ -1,9 +1,10 @@
 """The thread that makes maps. Live frames go first, and only the newest waits."""
 
+import contextlib
 import threading
 import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from typing import Any, TypeVar
 
@@ -12,6 +13,7 @@ from ...camera.frame import Frame
 T = TypeVar("T")
 
 _JOB_PATIENCE_S = 0.1  # With frames always waiting, a job gets a turn this often.
+_YIELDING_PERIOD_S = 0.07  # The paper's frame rate.
 
 
 class Worker:
@@ -22,7 +24,8 @@ class Worker:
         self._on_frame = on_frame
         self._frame: Frame | None = None
         self._jobs: deque[tuple[Callable[[], Any], Future[Any]]] = deque()
-        self._last_job = 0.0
+        self._last_job = self._last_frame = 0.0
+        self._yielding = 0
         self._changed, self._closed = threading.Condition(), False
         self._thread = threading.Thread(target=self._run, name="worker", daemon=True)
         self._thread.start()
@@ -40,6 +43,18 @@ class Worker:
             self._changed.notify()
         return future
 
+    @contextlib.contextmanager
+    def yielding(self) -> Iterator[None]:
+        """Meanwhile a fast source is mapped at a slow one's rate, so that what a person waits for gets the cores."""
+        with self._changed:
+            self._yielding += 1
+        try:
+            yield
+        finally:
+            with self._changed:
+                self._yielding -= 1
+                self._changed.notify()
+
     def close(self) -> None:
         with self._changed:
             self._closed = True
@@ -54,10 +69,13 @@ class Worker:
     def _take_turn(self) -> None:
         with self._changed:
             self._changed.wait_for(lambda: self._frame or self._jobs or self._closed)
+            rest = self._last_frame + _YIELDING_PERIOD_S - time.monotonic()
+            self._changed.wait_for(lambda: not self._yielding, rest)
             self.busy_since, frame = time.monotonic(), None
             if not (self._jobs and self.busy_since - self._last_job > _JOB_PATIENCE_S):
                 frame, self._frame = self._frame, None
         if frame:
+            self._last_frame = time.monotonic()
             self._on_frame(frame)
         elif self._jobs:
             job, future = self._jobs.popleft()

@@ -1,6 +1,8 @@
 """The case, its teaching and its recording."""
 
 import asyncio
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Annotated
 
 from fastapi import Request
@@ -13,6 +15,7 @@ from ....models.teaching.learning import MAX_POINTS
 from ....models.tracking.outline import BeforeAndAfter
 from ...cases.comparison import compare
 from ...state import State, TrackingState, current_state, tracking_state
+from ...station import Action
 from ..access import Permission
 from ..context import Name, audited, case_of, context_of
 from ..routing import declared_router, needs
@@ -73,6 +76,12 @@ def end_case(request: Request) -> State:
     return current_state(context.station)
 
 
+@contextmanager
+def _teaching(request: Request, action: str, **details: object) -> Iterator[Action]:
+    with context_of(request).live.worker.yielding(), audited(request, action, **details) as taken:
+        yield taken
+
+
 @router.get("/teaching/points")
 @needs(Permission.WATCH)
 async def list_points(request: Request) -> list[TeachingPoint]:
@@ -85,7 +94,7 @@ async def list_points(request: Request) -> list[TeachingPoint]:
 def add_points(request: Request, new: NewPoints) -> list[TeachingPoint]:
     """Teach places of known tissue. A point on glare is refused."""
     points = [TeachingPoint(**vars(point), frame=new.frame) for point in new.points]
-    with audited(request, "points taught", points=[point.model_dump() for point in points]) as action:
+    with _teaching(request, "points taught", points=[point.model_dump() for point in points]) as action:
         action.case.add_points(points, new.frame)
     return case_of(request).points
 
@@ -94,7 +103,7 @@ def add_points(request: Request, new: NewPoints) -> list[TeachingPoint]:
 @needs(Permission.CONTROL)
 def undo_point(request: Request) -> list[TeachingPoint]:
     """Undo the last point."""
-    with audited(request, "point undone") as action:
+    with _teaching(request, "point undone") as action:
         action.case.undo_point()
     return case_of(request).points
 
