@@ -30,7 +30,7 @@ function showHeader() {
   const recorded = recording ? (recording.lost_frames ? `● ${recording.lost_frames} lost` : "● On") : "Off";
   write(
     byId("recording"),
-    `${recorded} · ${timeLeft(state.disk_minutes)} left`,
+    `${recorded} · disk ${timeLeft(state.disk_minutes)}`,
     recording?.problem ? "warning" : recording ? "recording" : "",
   );
   if (store.reviewing) return;
@@ -53,6 +53,13 @@ function showHeader() {
   );
 }
 
+/** Whether the live map cannot show this tissue yet. A share of 0% would say that there is none. @param {string} name */
+const untaught = (name) =>
+  !store.reviewing &&
+  !store.state?.display.plain &&
+  name in (store.model?.withheld ?? {}) &&
+  !store.state?.points.some(({ tissue }) => tissue === name);
+
 /** @param {Packet} packet @returns {[Rgb, boolean, string, string][]} Colour, whether it is hatched, name and share. */
 function legendOf({ labels, legend, layers }) {
   const { scale, dtype } = layers?.[store.layer] ?? {};
@@ -69,7 +76,11 @@ function legendOf({ labels, legend, layers }) {
     colours[store.palette],
     label === 255,
     sentence(name),
-    labelling ? `${counts[label].toLocaleString()} px` : percent(counts[label] / labels.length),
+    labelling
+      ? `${counts[label].toLocaleString()} px`
+      : !counts[label] && untaught(name)
+        ? "not taught"
+        : percent(counts[label] / labels.length),
   ]);
 }
 
