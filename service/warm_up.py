@@ -14,6 +14,7 @@ from ..models.engines.linear import Linear
 from ..models.maps.blur import block_means
 from ..models.maps.drawing import outlined
 from ..models.maps.mixing import plane_of, product
+from ..models.maps.regions import patches
 from ..models.maps.smoothing import SHIFT_CELL, TemporalState
 from ..models.self_test import blank_calibration
 from ..models.tracking.motion import Motion
@@ -23,6 +24,7 @@ from .station import Station
 def warm_up(station: Station) -> None:
     """The library has warmed each model's own kernels."""
     codec.warm_up()
+    patches(np.ones((1, 1), bool), 1)
     sensor, calibration = station.defaults.rig.sensor, station.defaults.rig.calibration
     if sensor is None:
         return

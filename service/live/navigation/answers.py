@@ -107,7 +107,7 @@ def tumour_outlines(
         Outline(
             **vars(ring(patch.rings[0])),
             holes=[ring(hole) for hole in patch.rings[1:]],
-            area_pixels=len(patch.pixels),
+            area_pixels=patch.area_pixels,
             area_mm2=patch.area_mm2(registration),
         )
         for patch in patches(_tumour(tissue_map)[0], min_area)
