@@ -15,6 +15,7 @@ from . import options
 from . import spectra_options as shared
 from .option_groups import with_option_groups
 from .output import print_metrics, refuse_overwriting
+from .simulate import simulate_spectra
 
 app = Typer(no_args_is_help=True, help="Grade tissue samples from their Raman or FTIR spectra.")
 
@@ -190,7 +191,7 @@ def predict(
     scans: Annotated[bool, Option("--scans", help="Print each scan's grade too.")] = False,
     as_json: Annotated[bool, Option("--json", help="Print one JSON object a scan instead.")] = False,
     explain: Annotated[
-        Path | None, Option(help="A folder for pictures of which wavenumbers spoke for each verdict.")
+        Path | None, Option(help="A folder for pictures of the wavenumbers that support each verdict.")
     ] = None,
     *,
     reading: shared.InputOptions,
@@ -201,7 +202,7 @@ def predict(
     from ..spectra.verdict import grade_text, grades_csv, verdicts_csv, verdicts_of
 
     grader = Grader.load(model)
-    spectra, failed = shared.read_all(files, reading)
+    spectra, failed = shared.read_all(files, reading, distinct_names=True)
     if not spectra:
         raise Exit(2)
     verdicts = verdicts_of(grader, assessment := grader.assess(spectra))
@@ -273,3 +274,6 @@ def dispute(
     )
     write_whole(out / "ensemble.png", ensemble_chart(samples.classes, opinions))
     print(out / "ensemble.png")
+
+
+app.command("simulate")(simulate_spectra)

@@ -131,24 +131,27 @@ class TrainingOptions:
         return SpectraRecipe(kind, preparation_overrides=preparation.overrides, **vars(self) | stages)
 
 
-def read_all(files: list[Path], options: InputOptions) -> tuple[list["Spectrum"], bool]:
+def read_all(
+    files: list[Path], options: InputOptions, *, distinct_names: bool = False
+) -> tuple[list["Spectrum"], bool]:
     """Return the spectra, and whether a file was bad. A bad file is reported, and does not lose the others."""
     from ..core.progress import showing_progress, tracked
-    from ..spectra.formats.files import find_files
+    from ..spectra.formats.files import find_files, named_apart
     from .output import report_error
 
     if bool(options.standard) != bool(options.substance):
         raise InputError("expected --standard and --substance together")
-    spectra, failed, found = [], False, find_files(files)
+    by_file, failed, found = {}, False, find_files(files)
     if options.standard and options.standard.exists():  # It may lie among the samples.
         found = [e for e in found if e.file in files or not e.file.samefile(options.standard)]
     with showing_progress():
         for entry in tracked(found, "Reading", len(found)):
             try:
-                spectra += entry.read(transmittance=options.transmittance)
+                by_file[entry.file] = entry.read(transmittance=options.transmittance)
             except InputError as error:
                 report_error(error)
                 failed = True
+    spectra = named_apart(by_file) if distinct_names else [s for each in by_file.values() for s in each]
     if options.standard and options.substance:
         spectra = _calibrated(spectra, options.standard, options.substance)
     return spectra, failed

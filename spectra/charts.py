@@ -29,7 +29,7 @@ def explanation_chart(
     extent: Any = *wavenumbers[[0, -1]], *axes.get_ylim()
     shade = axes.imshow([support], "Oranges", extent=extent, aspect="auto", vmin=0, vmax=1, alpha=0.6)
     axes.set_title(title, loc="left", fontsize=10, parse_math=False)
-    figure.colorbar(shade, label="Spoke for the grade", ticks=(0, 1), pad=0.02)
+    figure.colorbar(shade, label="Support for the grade", ticks=(0, 1), pad=0.02)
     return encoded(figure, form)
 
 

@@ -2,7 +2,8 @@
 
 import io
 import zipfile
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path, PurePath
 from typing import NamedTuple
@@ -56,6 +57,16 @@ def find_files(paths: Sequence[Path], sheet: Path | None = None) -> list[Spectra
             found.setdefault(path)
     apart = len({file.parent for file in found}) > 1
     return [SpectraFile(file, fields, f"{file.parent.as_posix()}/" * apart) for file, fields in found.items()]
+
+
+def named_apart(by_file: Mapping[Path, Sequence[Spectrum]]) -> list[Spectrum]:
+    """Return all files' spectra. A name that several files use, such as "scan 1", gets its file's name in front."""
+    files_using = Counter(name for spectra in by_file.values() for name in {s.name for s in spectra})
+    return [
+        replace(s, name=f"{file.name}: {s.name}") if files_using[s.name] > 1 else s
+        for file, spectra in by_file.items()
+        for s in spectra
+    ]
 
 
 def read_spectra(file: File, *, transmittance: bool = False) -> list[Spectrum]:

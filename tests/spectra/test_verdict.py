@@ -48,3 +48,16 @@ def test_a_map_gives_a_verdict_tables_a_page_and_a_picture(grading_model, tmp_pa
     benign, high = (np.argwhere((picture == colours[label]).all(axis=2)) for label in (1, 2))
     assert round(len(benign) / len(high)) == 5
     assert (np.sign(high.mean(axis=0) - benign.mean(axis=0)) == (-1, 1)).all()  # At the top right.
+
+
+def test_tables_that_use_the_same_names_are_told_apart(grading_model, tmp_path):
+    unlabelled = {"label": "", "subject": "", "sample": ""}
+    left = [replace(BENIGN, name=name, **unlabelled) for name in ("scan 1", "margin")]
+    write_spectra(tmp_path / "left.csv", left)
+    write_spectra(tmp_path / "right.csv", [replace(HIGH, name="scan 1", **unlabelled)])
+    lines = succeed("spectra", "predict", tmp_path, "--model", grading_model).splitlines()
+    assert [line.split(" (")[0] for line in lines] == [
+        "left.csv: scan 1: benign",
+        "margin: benign",
+        "right.csv: scan 1: high",
+    ]
