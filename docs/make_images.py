@@ -1,0 +1,143 @@
+"""Renews docs/images by following the theatre guide's worked example in Chromium, on the simulated demo.
+
+Run `python -m docs.make_images` in the repository's root, with the packages that `make test` installs.
+"""
+
+import io
+import re
+import shutil
+import tempfile
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+from playwright.sync_api import Page, expect, sync_playwright
+
+from tests.support import CORTIMAP, Server, launch_chromium, on_screen, tap_pixel
+
+IMAGES = Path(__file__).with_name("images")
+# Rows and columns in the demo's patient, who is always the same.
+POINTS = {
+    "Healthy": (45, 233),
+    "Tumour": (102, 276),
+    "Venous": (138, 84),
+    "Arterial": (61, 322),
+    "Dura": (101, 38),
+}
+ANIMATION_WIDTH = 1000
+
+# A screenshot shows no pointer, so the animation draws a ring where the next tap goes.
+SHOW_TAP = """([x, y]) => {
+  const ring = document.getElementById("tap") ?? document.body.appendChild(document.createElement("div"));
+  ring.id = "tap";
+  ring.style.cssText = `position: fixed; left: ${x - 26}px; top: ${y - 26}px; width: 52px; height: 52px; z-index: 9;
+    box-sizing: border-box; border: 5px solid white; border-radius: 50%; box-shadow: 0 0 0 3px black`;
+}"""
+HIDE_TAP = """() => document.getElementById("tap").remove()"""
+
+
+def press(page: Page, name: str) -> None:
+    page.get_by_role("button", name=re.compile(f"^{name}")).first.click()
+
+
+def open_tab(page: Page, name: str) -> None:
+    page.get_by_role("tab", name=name, exact=True, selected=False).or_(page.locator("#source")).last.click()
+
+
+def screenshot(page: Page, wait_ms: int = 1500) -> Image.Image:
+    """The page once the map has settled, and no passing message covers it."""
+    page.wait_for_timeout(wait_ms)
+    return Image.open(io.BytesIO(page.screenshot(style="#toast { visibility: hidden }"))).convert("RGB")
+
+
+def save(page: Page, name: str) -> None:
+    screenshot(page).save(IMAGES / f"{name}.webp", quality=82, method=6)
+
+
+def calibrate(page: Page) -> None:
+    page.get_by_label("Case name").fill("Simulated patient")
+    press(page, "Start case")
+    press(page, "Set exposure")
+    press(page, "Change exposure")
+    expect(page.locator("#toast")).to_contain_text("now take the dark")
+    open_tab(page, "Case")
+    save(page, "no-map")
+    press(page, "Go to calibration")
+    press(page, "Take dark")
+    expect(page.locator("#toast")).to_contain_text("Dark saved")
+    press(page, "Take white")
+    expect(page.locator("#toast")).to_contain_text("White saved")
+    open_tab(page, "Calibrate")
+    save(page, "calibrate")
+
+
+def teach(page: Page) -> None:
+    open_tab(page, "Teach")
+    steps = [(screenshot(page), 1800)]
+    for count, (tissue, place) in enumerate(POINTS.items(), 1):
+        press(page, tissue)
+        page.evaluate(SHOW_TAP, on_screen(page, *place))
+        steps.append((screenshot(page, 0), 700))
+        page.evaluate(HIDE_TAP)
+        tap_pixel(page, *place)
+        expect(page.locator("#taught")).to_have_text(f"Taught, {count}")
+        steps.append((screenshot(page), 1500 if count < len(POINTS) else 3500))
+    size = (ANIMATION_WIDTH, ANIMATION_WIDTH * steps[0][0].height // steps[0][0].width)
+    first, *others = (picture.resize(size, Image.Resampling.LANCZOS) for picture, _ in steps)
+    durations = [milliseconds for _, milliseconds in steps]
+    first.save(
+        IMAGES / "teaching.webp",
+        save_all=True,
+        append_images=others,
+        duration=durations,
+        quality=65,
+        method=6,
+    )
+    save(page, "console")
+
+
+def record_and_inspect(page: Page) -> None:
+    press(page, "Record")
+    press(page, "Snapshot")
+    open_tab(page, "Inspect")
+    tap_pixel(page, *np.add(POINTS["Tumour"], (12, -14)).tolist())
+    expect(page.locator("#inspected")).to_have_text("Tumour")
+    save(page, "inspect")
+    press(page, "Record")
+    press(page, "Stop")
+
+
+def navigate(page: Page) -> None:
+    open_tab(page, "Navigate")
+    press(page, "Demonstrate")
+    expect(page.locator("#toast")).to_contain_text("simulated pointer goes there", timeout=120_000)
+    tap_pixel(page, *np.add(POINTS["Tumour"], (12, -14)).tolist())
+    page.wait_for_timeout(1000)
+    save(page, "navigate")
+
+
+def end_and_review(page: Page) -> None:
+    open_tab(page, "Case")
+    press(page, "End case")
+    page.locator("#yes").click()
+    expect(page.locator("#case-name")).to_have_text("None")
+    open_tab(page, "Review")
+    save(page, "archive")
+
+
+def main() -> None:
+    expect.set_options(timeout=30_000)
+    with tempfile.TemporaryDirectory() as folder, sync_playwright() as playwright:
+        server = Server(Path(folder), command=(CORTIMAP, "demo"))
+        try:
+            browser = launch_chromium(playwright, shutil.which("chromium"))
+            page = browser.new_page(viewport={"width": 1600, "height": 900})
+            page.goto(str(server.ready().base_url))
+            for step in (calibrate, teach, record_and_inspect, navigate, end_and_review):
+                step(page)
+        finally:
+            server.stop()
+
+
+if __name__ == "__main__":
+    main()
