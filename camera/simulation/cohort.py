@@ -24,10 +24,10 @@ def write_cohort(
     manifest = ["patient,image,labels,sensor,white,dark"]
     for number in range(patients):
         scene = Scene(sensor, 1000 * seed + number, frame_shape=frame_shape, variation=variation)
-        name = f"simulated-{number + 1}"
+        name, patient = (f"simulated-{first + number + 1}" for first in (0, 1000 * seed))
         write_whole(folder / "frames" / f"{name}.tif", tiff_bytes(scene.render()))
         write_whole(folder / "labels" / f"{name}.png", cv2.imencode(".png", scene.labels())[1].tobytes())
-        manifest.append(f"{name},frames/{name}.tif,labels/{name}.png,sensor.csv,white.tif,dark.tif")
+        manifest.append(f"{patient},frames/{name}.tif,labels/{name}.png,sensor.csv,white.tif,dark.tif")
         if number == 0:
             for kind in ("white", "dark"):
                 write_whole(folder / f"{kind}.tif", scene.reference(kind).to_tiff())

@@ -220,7 +220,7 @@ watch(
     const errors = registration?.accuracy;
     write(
       byId("error-figure"),
-      errors ? `${errors.error_mm.toFixed(1)} mm, under ${errors.error_bound_mm.toFixed(1)} mm (95%)` : "",
+      errors ? `Expected error ${errors.error_mm.toFixed(1)} mm; 95% bound ${errors.error_bound_mm.toFixed(1)} mm` : "",
     );
     const check = pointer && registration ? pointerText(pointer) : "Touch a vessel’s fork: the ring should lie on it.";
     write(byId("check-note"), registration ? check : "The mean error to expect is shown here.");

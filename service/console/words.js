@@ -1,7 +1,7 @@
 // The server's messages are also written for programs. These rules put them into the theatre's words.
 
 /** @param {string} microseconds */
-const milliseconds = (microseconds) => `${(Number(microseconds) / 1000).toFixed(1)} ms`;
+const milliseconds = (microseconds) => `${(Number(microseconds) / 1000).toFixed(1)}\u00a0ms`;
 
 /** @type {[RegExp, (...groups: string[]) => string][]} */
 const RULES = [

@@ -90,7 +90,7 @@ def test_a_review_shows_what_was_shown_under_its_own_names(serve_simulator, open
 
     page.locator("#place").fill(str(unmapped))
     expect(page.locator(".veil").last).to_contain_text(
-        re.compile("exposure of 70.0 ms, not 50.0 ms|No map was made")
+        re.compile(r"exposure of 70.0\sms, not 50.0\sms|No map was made")
     )
     page.get_by_label("Taught tumour").click()
     expect(page.locator("#place-name")).to_contain_text("Taught tumour")
