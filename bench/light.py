@@ -9,8 +9,8 @@ from cortimap.camera.calibration.light import LightWatch
 from cortimap.camera.cube import Cube
 from cortimap.camera.formats.images import read_image
 from cortimap.camera.formats.sensors import read_sensor
+from cortimap.camera.lamps import HALOGEN_KELVIN, black_body, theatre_lamp
 from cortimap.camera.simulation.operation import Operation, Stage
-from cortimap.camera.simulation.optics import HALOGEN_KELVIN, black_body, theatre_lamp
 from cortimap.camera.simulation.scene import MARGIN, simulated_sensor
 
 from .common import DATA, print_table

@@ -43,6 +43,8 @@ class Anatomy:
     drape: np.ndarray  # Coverage per sensor pixel, from 0 to 1.
     shading: np.ndarray  # Per sensor pixel.
     glare: np.ndarray  # Per sensor pixel: light mirrored by the wet surface, relative to the white target.
+    cortex: np.ndarray  # Per cube pixel, from 0 to 1: where the brain is exposed.
+    arteries: np.ndarray  # Their segments, as `_vessel_trees` gives them.
 
 
 def random_anatomy(
@@ -69,10 +71,11 @@ def random_anatomy(
     folds = smooth_noise(random, shape, size / 13)
     sulci = np.exp(-((folds / 0.16) ** 2)) * (1 - tumour)
     exposed = enlarged(cortex, pattern)
-    coverage = {
-        label: _vessel_coverage(_vessel_trees(random, shape, trees, width), detail, shape, pattern) * exposed
-        for label, trees, width in ((VENOUS, 4, size / 42), (ARTERIAL, 3, size / 58))
+    trees = {
+        label: _vessel_trees(random, shape, count, width)
+        for label, count, width in ((VENOUS, 4, size / 42), (ARTERIAL, 3, size / 58))
     }
+    coverage = {label: _vessel_coverage(trees[label], detail, shape, pattern) * exposed for label in trees}
 
     patient = random.normal(size=len(PROPERTIES))
     own = {
@@ -107,7 +110,8 @@ def random_anatomy(
         Vessels(coverage[label], _named(own[label][:, None]), pulsation)
         for label, pulsation in ((VENOUS, TISSUE_PULSATION), (ARTERIAL, 0.16))
     )
-    return Anatomy(properties, labels, vessels, drape, shading, 3 * mirroring * (mirroring > 0.4 + drape))
+    glare = 3 * mirroring * (mirroring > 0.4 + drape)
+    return Anatomy(properties, labels, vessels, drape, shading, glare, cortex, trees[ARTERIAL])
 
 
 def _named(values: np.ndarray) -> dict[str, np.ndarray]:
@@ -130,27 +134,28 @@ def _vessel_trees(
 ) -> np.ndarray:
     """Vessels that wander in from the rim and fork by Murray's law.
 
-    Returns (segments, 5): x and y of the start and of the end, and the calibre, in cube pixels.
+    Returns (segments, 6): x and y of the start and of the end and the calibre, in cube pixels, and the tree's number.
     """
     centre, stride = np.array(shape[::-1]) / 2, min(shape) / 45
     sides = random.uniform(0, 2 * np.pi) + np.arange(trees) * 2 * np.pi / trees
     growing = [
-        (centre * (1 + 0.8 * np.array([np.cos(a), np.sin(a)])), a + np.pi, max(width, 2.0)) for a in sides
+        (centre * (1 + 0.8 * np.array([np.cos(a), np.sin(a)])), a + np.pi, max(width, 2.0), tree)
+        for tree, a in enumerate(sides)
     ]
     segments = []
     while growing:
-        point, heading, calibre = growing.pop()
+        point, heading, calibre, tree = growing.pop()
         bend = 0.0
         for _ in range(random.integers(5, 13)):
             bend = 0.7 * bend + random.normal(0, 0.13)
             heading += bend
             start, point = point, point + stride * np.array([np.cos(heading), np.sin(heading)])
-            segments.append((*start, *point, calibre))
+            segments.append((*start, *point, calibre, tree))
             calibre *= 0.988
         share, side = random.uniform(0.55, 0.93), random.choice([-1, 1])
         for part, turn in ((share, 0.25 * side), (1 - share, -0.9 * side)):
             if (branch := 0.88 * calibre * part ** (1 / 3)) > 0.9:
-                growing.append((point, heading + turn, branch))
+                growing.append((point, heading + turn, branch, tree))
     return np.array(segments)
 
 

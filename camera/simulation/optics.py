@@ -1,12 +1,10 @@
-"""How tissue, drapes and lamps shape a spectrum."""
+"""How tissue and drapes shape a spectrum."""
 
 import numpy as np
 
 from ...core.errors import InputError
 from ..absorption import absorption_at
 from ..wavelengths import describe_bands
-
-HALOGEN_KELVIN = 3200.0
 
 
 def tissue_reflectance(
@@ -37,14 +35,3 @@ def tissue_reflectance(
 def drape_reflectance(wavelengths: np.ndarray) -> np.ndarray:
     """The reflectance at each wavelength in nm. Green-blue dye absorbs red light and lets infrared through."""
     return 0.07 + 0.3 / (1 + np.exp((735 - wavelengths) / 16))
-
-
-def black_body(wavelengths: np.ndarray, kelvin: float) -> np.ndarray:
-    """Planck's law, scaled to a mean of 1."""
-    radiance = wavelengths**-5.0 / np.expm1(1.4388e7 / (wavelengths * kelvin))
-    return radiance / radiance.mean()
-
-
-def theatre_lamp(wavelengths: np.ndarray) -> np.ndarray:
-    """The red tail of a white LED's phosphor, 1 at 660 nm."""
-    return np.exp(((660 - 600) ** 2 - (wavelengths - 600) ** 2) / (2 * 70.0**2))

@@ -9,12 +9,13 @@ from numba import uint64
 from ...core.kernels.parallel import inlined, kernel
 from ..calibration.demosaic import shifted_cells
 from ..calibration.references import Conditions, Reference, ReferenceKind, average_frames
+from ..lamps import HALOGEN_KELVIN, black_body, theatre_lamp
 from ..sensor import Sensor, to_mosaic
 from ..settings import CameraSettings
 from ..wavelengths import SLIM_BRAIN_NM
 from .anatomy import random_anatomy
 from .appearance import FULL_WEIGHT, Appearance
-from .optics import HALOGEN_KELVIN, black_body, theatre_lamp
+from .occlusion import occluded
 
 PAPER_EXPOSURE_US = 70_000.0
 MARGIN = 12  # Cube pixels by which the scene can move.
@@ -62,6 +63,11 @@ class Scene:
         """Put something else under the camera, of the size of `anatomy`: the view and its margins."""
         self.appearance, self._labels = appearance, labels
         self._resting, self._pulse = map(self._mosaic, (appearance.tissue, appearance.tissue_pulse))
+
+    def occlude(self, extent: float) -> None:
+        """Clip one artery: its territory is starved from not at all (0) to fully (1)."""
+        anatomy = occluded(self.anatomy, self.sensor.pattern, extent) if extent else self.anatomy
+        self.show(Appearance.of(anatomy, self.sensor.wavelengths), anatomy.labels)
 
     @property
     def settings(self) -> CameraSettings:

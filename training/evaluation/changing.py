@@ -7,7 +7,8 @@ import cv2
 import numpy as np
 
 from ...camera.cube import Cube
-from ...camera.simulation.optics import drape_reflectance, theatre_lamp, tissue_reflectance
+from ...camera.lamps import theatre_lamp
+from ...camera.simulation.optics import drape_reflectance, tissue_reflectance
 from ...core.errors import InputError
 from ...core.tissue import ARTERIAL, BLOOD, DURA, TUMOUR, UNLABELLED, VENOUS, Role, Roles, with_role
 from ...models.maps.mapping import DEFAULT, CalibratedModel
