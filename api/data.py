@@ -117,6 +117,7 @@ class RecordedFrame:
     classes: dict[int, str]  # Of that map.
     withheld: str | None  # Why that map was not shown.
     calibration: Calibration | None
+    layers: dict[str, np.ndarray]  # What was stored beside the labels, such as "saturation-change".
 
     @property
     def cube(self) -> Cube:
@@ -140,6 +141,7 @@ def read_recording(path: FilePath) -> Iterator[RecordedFrame]:
                 _classes(model(made.model).card, made.display) if made else {},
                 made and made.withheld,
                 recording.calibration(header.calibration),
+                recording.layers_of(index),
             )
 
 

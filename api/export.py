@@ -8,7 +8,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from ..camera.formats.arrays import tiff_bytes
+from ..camera.formats.arrays import npy_bytes, tiff_bytes
 from ..camera.formats.cubes import write_cube
 from ..camera.frame import Origin
 from ..camera.picture import sharp_picture
@@ -16,10 +16,12 @@ from ..camera.recording.format import FrameHeader
 from ..camera.recording.reader import DamageError, Recording
 from ..core.errors import InputError
 from ..core.files import replacing, write_whole
+from ..core.layers import PERFUSION_LAYERS, Layers, among
 from ..core.tissue import BRAIN_CLASSES
 from ..models.maps.colours import colour_map, stamped
 from ..models.maps.drawing import outlined, smooth_labels
 from ..models.recorded import recorded_model
+from .cubes import Cube
 
 _VIDEO_PICTURE_WIDTH = 1280
 _MAX_VIDEO_FPS = 30.0
@@ -49,17 +51,43 @@ def export_frames(recording: Recording, indices: range, folder: Path) -> Iterato
         yield frame is not None
 
 
+def recorded_cube(recording: Recording, index: int) -> Cube | None:
+    """A frame's aligned cube. None if the frame is damaged, or had no references that fit it."""
+    with contextlib.suppress(InputError):
+        header, pixels = recording.frame(index)
+        if calibration := recording.calibration(header.calibration):
+            calibration.check_settings(header.settings)
+            return Cube.of(calibration.to_cube(pixels), calibration)
+    return None
+
+
 def export_cubes(recording: Recording, indices: range, folder: Path, suffix: str) -> Iterator[bool]:
-    """Write each frame's aligned cube. Yields whether the frame was intact, and had references that fit it."""
+    """Write each frame's aligned cube. Yields whether it had one."""
     for index in indices:
-        frame, cube = _intact_frame(recording, index), None
-        with contextlib.suppress(InputError):
-            if frame and (calibration := recording.calibration(frame[0].calibration)):
-                calibration.check_settings(frame[0].settings)
-                cube = calibration.to_cube(frame[1])
-        if frame and cube:
-            write_cube(folder / f"cube-{frame[0].number:06d}{suffix}", cube)
+        if cube := recorded_cube(recording, index):
+            write_cube(folder / f"cube-{recording.frame_header(index).number:06d}{suffix}", cube)
         yield cube is not None
+
+
+def save_layers(folder: Path, stem: str, layers: Layers) -> None:
+    """Write each as `<stem>.<its name>.npy`."""
+    for layer, values in layers.items():
+        write_whole(folder / f"{stem}.{layer.name}.npy", npy_bytes(values), durable=False)
+
+
+def export_perfusion(recording: Recording, indices: range, folder: Path) -> Iterator[bool]:
+    """Write the perfusion layers that were shown. Yields whether the frame had any."""
+    if not {layer.name for layer in PERFUSION_LAYERS} & set(recording.layer_counts):
+        raise InputError(
+            f"{recording.path}: no perfusion baseline was set while it was recorded; "
+            "`cortimap perfusion` measures from any of its frames"
+        )
+    for index in indices:
+        layers = {}
+        with contextlib.suppress(DamageError):
+            layers = among(PERFUSION_LAYERS, recording.layers_of(index))
+            save_layers(folder, f"frame-{recording.frame_header(index).number:06d}", layers)
+        yield bool(layers)
 
 
 def export_video(recording: Recording, indices: range, path: Path) -> Iterator[None]:

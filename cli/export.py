@@ -40,7 +40,7 @@ def export(
         str | None, Option(metavar="TITLE@HOST:PORT", help="Also send by C-STORE.", rich_help_panel=DICOM)
     ] = None,
 ) -> None:
-    """Write a recording's frames, cubes or video, or a snapshot as DICOM or into the patient's MRI."""
+    """Write a recording's frames, cubes, perfusion or video, or a snapshot as DICOM or into the patient's MRI."""
     refuse_overwriting(out, stored)
     if out.suffix.lower() in (".avi", ".mov", ".mkv", ".webm"):
         raise InputError(f"{out}: videos are written as .mp4 only")
@@ -71,7 +71,7 @@ def export(
 
 
 def _export_recording(path: Path, out: Path, format_: ExportFormat, chosen: slice, cube_suffix: str) -> None:
-    from ..api.export import export_cubes, export_frames, export_video
+    from ..api.export import export_cubes, export_frames, export_perfusion, export_video
     from ..camera.recording.reader import Recording
 
     with Recording(path) as recording, showing_progress():
@@ -79,13 +79,16 @@ def _export_recording(path: Path, out: Path, format_: ExportFormat, chosen: slic
             raise InputError(f"{path}: has {len(recording)} frames; --first is {chosen.start}")
         if format_ == ExportFormat.CUBES:
             steps = export_cubes(recording, indices, out, cube_suffix)
+        elif format_ == ExportFormat.PERFUSION:
+            steps = export_perfusion(recording, indices, out)
         else:
             steps = (export_video if format_ == ExportFormat.MP4 else export_frames)(recording, indices, out)
         skipped = sum(done is False for done in tracked(steps, "Exporting", len(indices)))
         losses = recording.losses(indices)
+    lacking = "perfusion layers" if format_ == ExportFormat.PERFUSION else "references that fit"
     print(
         f"{out}: {len(indices) - skipped} frame(s)"
-        + f"; {skipped} were damaged or had no references that fit" * bool(skipped)
+        + f"; {skipped} were damaged or had no {lacking}" * bool(skipped)
     )
     report_losses(path, losses)
 

@@ -174,6 +174,7 @@ def _recording(path: Path) -> Facts:
             "holds": "a recording" if recording.complete else "a recording that was cut off",
             "frames": len(recording),
             "maps": recording.map_count,
+            "layers": recording.layer_counts or None,
             "seconds": float(recording.frame_seconds.max(initial=0)),
             "source": first and first.origin,
             "size": first and size_text(first.shape),

@@ -156,12 +156,18 @@ def describe_picture(path: Path) -> Facts | None:
     import numpy as np
 
     from ..camera.formats.arrays import format_of, read_npy, read_png
+    from ..core.layers import PERFUSION_LAYERS
 
     with reading(path, "frame or cube"):
         if (format_ := format_of(path)) not in ("png", "npy"):
             return None
         values = read_png(path, MAX_FRAME_VALUES) if format_ == "png" else read_npy(path)
     facts = {"size": size_text(values.shape)}
+    if layer := next((one for one in PERFUSION_LAYERS if path.name.endswith(f"{one.name}.npy")), None):
+        known = values[np.isfinite(values)]
+        facts |= {"unit": layer.unit, "known": f"{known.size / values.size:.0%}"}
+        limits = {"values": f"{known.min():+.0f} to {known.max():+.0f}"} if known.size else {}
+        return {"holds": f"a {layer.name.replace('-', ' ')}"} | facts | limits
     if format_ == "png" and values.ndim == 3:
         if values.shape[2] > 2 and np.ptp(values[..., :3], axis=2).any():
             return {"holds": "a colour picture"} | facts

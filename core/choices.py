@@ -83,5 +83,6 @@ class PixelFormat(StrEnum):
 class ExportFormat(StrEnum):
     FRAMES = "frames"
     CUBES = "cubes"
+    PERFUSION = "perfusion"
     MP4 = "mp4"
     DICOM = "dicom"

@@ -14,12 +14,14 @@ from ..camera.settings import CameraSettings
 from ..core.choices import Device
 from ..models.maps.mapping import Display
 from ..models.maps.summary import NOT_AS_TAUGHT
+from ..models.perfusion.guards import PerfusionDoubt
 from ..models.rules import TeachingPoint
 from ..models.tracking.follower import TrackedPoint
 from ..models.tracking.renewal import Doubt
 from .cases.case import Case, CaseStatus
 from .live.guards import Reason
-from .live.results import MappedFrame
+from .live.perfusion import PerfusionWatch
+from .live.results import FrameResult, MappedFrame
 from .settings import PAPER_FPS
 from .station import Station
 
@@ -85,6 +87,20 @@ class TrackingState(BaseModel):
     points: list[TrackedPoint]
 
 
+class RegionState(BaseModel):
+    number: int
+    row: float | None = Field(description="Where its tissue lies in this frame. Null if that is not known.")
+    column: float | None
+
+
+class PerfusionState(BaseModel):
+    baseline_frame: int
+    baseline_taken: datetime
+    doubt: PerfusionDoubt | None = Field(description="Why no change is shown anywhere in this frame's map.")
+    advice: str | None
+    regions: list[RegionState]
+
+
 class State(BaseModel):
     moment_ms: float = Field(description="On the service's steady clock, to tell the newer of two states.")
     live: bool = Field(description="Whether there is a fresh map.")
@@ -103,6 +119,7 @@ class State(BaseModel):
     case: CaseState | None
     points: list[TeachingPoint]
     tracking: TrackingState | None = Field(description="Of the newest frame, if it has a map.")
+    perfusion: PerfusionState | None = Field(description="Null without a baseline.")
     last_snapshot: str | None
     registered: bool
     alarms: list[str]
@@ -173,6 +190,7 @@ def current_state(station: Station) -> State:
         ),
         points=case.points,
         tracking=tracking_state(MappedFrame(result, result.map)) if result and result.map else None,
+        perfusion=(watch := case.basis.perfusion) and perfusion_state(watch, result),
         last_snapshot=case.last_snapshot,
         registered=case.navigation.registered,
         damaged=station.data.damaged,
@@ -191,6 +209,22 @@ def tracking_state(mapped: MappedFrame) -> TrackingState:
         advice=doubt and doubt.advice,
         renewed=tracking.given not in (None, result.calibrated_model.model),
         points=tracking.points,
+    )
+
+
+def perfusion_state(watch: PerfusionWatch, result: FrameResult | None) -> PerfusionState:
+    change, record = result and result.perfusion, watch.record
+    places, doubt = watch.regions_in(change), change and change.doubt
+    return PerfusionState(
+        baseline_frame=record.frame,
+        baseline_taken=record.taken,
+        doubt=doubt,
+        advice=doubt and doubt.advice,
+        regions=[
+            RegionState(number=number, row=row, column=column)
+            for number in sorted(record.regions)
+            for row, column in [places.get(number, (None, None))]
+        ],
     )
 
 

@@ -241,6 +241,7 @@ class Station:
             case.light,
             case.recorder,
             teaching=teaching,
+            perfusion=basis.perfusion,
             patient=case,
             in_case=case.status != CaseStatus.NONE,
             waiting=case.status == CaseStatus.WAITING,

@@ -101,6 +101,12 @@ class Recording:
         return len(self._maps)
 
     @property
+    def layer_counts(self) -> dict[str, int]:
+        """How many frames have each layer that is stored beside the labels."""
+        topics = list(self._index.topics.items())
+        return {topic.removeprefix(LAYERS): len(found) for topic, found in topics if topic.startswith(LAYERS)}
+
+    @property
     def attachment_names(self) -> list[str]:
         return list(dict.fromkeys(name.removeprefix(SPARE) for name in list(self._index.attachments)))
 

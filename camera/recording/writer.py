@@ -12,6 +12,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from pydantic import BaseModel
 
 from ...core.errors import InputError
@@ -269,6 +270,8 @@ class Recorder:
         self._attach_calibration(calibration)
         self._attach(header.model, "application/octet-stream", lambda: model)
         for layer, values in layers.items():
+            if layer.resolution:
+                values = np.rint(values / layer.resolution) * layer.resolution
             if layer != LABELS:
                 self._write(LAYERS + layer.name, header.frame, moment, encode_array(ArrayHeader(), values))
         # Last, so that whoever finds the map also finds its layers.

@@ -13,6 +13,7 @@ from ...camera.frame import Frame, Origin
 from ...camera.recording.format import SUFFIX
 from ...camera.recording.reader import Recording
 from ...core.errors import InputError
+from ...core.layers import PERFUSION_LAYERS, Layers, among
 from ...models.maps.mapping import DEFAULT, Display
 from ...models.model import Model
 from ...models.recorded import recorded_model
@@ -35,6 +36,7 @@ class RecordedFrame(NamedTuple):
     model: Model | None = None  # With `labels`, if a map was shown.
     labels: np.ndarray | None = None
     reason: str | None = None  # Why none was.
+    perfusion: Layers | None = None
 
 
 class Playback:
@@ -85,7 +87,10 @@ class Playback:
             recorded = recorded._replace(display=Display(**shown.display))
             if shown.withheld:
                 return recorded._replace(reason=f"its map was withheld: {shown.withheld}")
-            return recorded._replace(model=self._model(recording, shown.model), labels=labels)
+            perfusion = among(PERFUSION_LAYERS, recording.layers_of(index))
+            return recorded._replace(
+                model=self._model(recording, shown.model), labels=labels, perfusion=perfusion
+            )
 
     def marks(self, name: str) -> list[Mark]:
         """Where the operator taught, an alarm was raised, or a frame has been labelled, in order."""

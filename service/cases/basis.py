@@ -17,8 +17,10 @@ from ...models.maps.mapping import Display
 from ...models.model import Model
 from ..data_folder import new_name
 from ..faults import ConflictError
+from ..live.perfusion import PerfusionWatch
 from ..rig.rig import CameraRig
 from .lessons import Lessons
+from .perfusion import restored_baseline
 from .record import CaseRecord, StoredCase
 
 
@@ -39,6 +41,7 @@ class Basis:
     camera: CameraSettings = UNKNOWN_SETTINGS  # The exposure and gain that the camera is to have.
     adopted: bool = False  # Whether an open case chose `model`, which a taught file needs.
     lessons: Lessons | None = None
+    perfusion: PerfusionWatch | None = None
     previous_rig: CameraRig | None = None  # The last with both references, while `rig` lacks one.
     offers: dict[ReferenceKind, Offer] = field(default_factory=dict)
 
@@ -93,6 +96,7 @@ def record_fields(basis: Basis, stored: StoredCase) -> dict[str, Any]:
         "sensor": basis.rig.sensor,
         "camera": basis.camera,
         "display": basis.display,
+        "perfusion": basis.perfusion and basis.perfusion.record,
     }
 
 
@@ -135,6 +139,7 @@ def restored_basis(
         camera,
         adopted=record.adopted and record.model_id == model.id,
         lessons=Lessons.open(stored.folder, model, lose),
+        perfusion=restored_baseline(stored.folder, record.perfusion, lose),
         previous_rig=previous if previous.calibration else None,
     )
 

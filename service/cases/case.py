@@ -34,8 +34,10 @@ from ..live import guards
 from ..live.feed import LiveFeed
 from ..live.guards import Reason
 from ..live.navigation import Navigation
+from ..live.perfusion import PerfusionWatch
 from .basis import Basis, Offer, record_fields, restored_basis, restored_rig, write_reference
 from .lessons import Lessons
+from .perfusion import new_baseline
 from .presence import Presence
 from .record import FORMAT_VERSION, StoredCase, append_audit, audit_line
 
@@ -247,6 +249,23 @@ class Case:
 
     def clear_points(self) -> None:
         self.basis = replace(self.basis, lessons=self._lessons().cleared())
+
+    def perfusion(self) -> PerfusionWatch:
+        self.refuse_while_waiting()
+        if (watch := self.basis.perfusion) is None:
+            raise ConflictError("there is no perfusion baseline; set one first", "no-baseline")
+        return watch
+
+    def set_baseline(self, frame: int | None) -> PerfusionWatch:
+        self.refuse_while_waiting()
+        if self.stored is None:
+            raise ConflictError("a perfusion baseline belongs to a case; start one first")
+        watch = new_baseline(self.stored.folder, self._live.seen(frame), self.basis.perfusion)
+        self._change(replace(self.basis, perfusion=watch))
+        return watch
+
+    def drop_baseline(self) -> None:
+        self._change(replace(self.basis, perfusion=None))
 
     def start_recording(self) -> Recorder:
         if self.recorder or self._live.source is None:

@@ -17,6 +17,7 @@ from ...core.errors import InputError
 from ...core.files import read_versioned, write_whole
 from ...models.maps.mapping import Display
 from ..data_folder import DataFolder, new_name
+from ..live.perfusion import BaselineRecord
 
 FORMAT_VERSION = 2
 CASE_FILE, AUDIT_FILE = "case.json", "audit.jsonl"
@@ -49,6 +50,7 @@ class CaseRecord(BaseModel):
     light: LightState | None = None
     registration: str | None = None
     recording: bool = False
+    perfusion: BaselineRecord | None = None
 
 
 class StoredCase:

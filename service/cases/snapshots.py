@@ -14,14 +14,16 @@ from ...camera.frame import Origin
 from ...camera.picture import colour_picture
 from ...core.errors import InputError, reading
 from ...core.files import read_versioned, sync, write_whole
+from ...core.layers import PERFUSION_LAYERS, Layers
 from ...models.maps.colours import png_bytes, stamped
 from ...models.maps.drawing import outlined
 from ...models.maps.summary import MapSummary
+from ...models.perfusion.figure import perfusion_figure
 from ..data_folder import DataFolder, new_name
 from ..live.results import MappedFrame
 
 FORMAT_VERSION = 1
-SNAPSHOT_FILE, OUTLINED_FILE = "snapshot.json", "outlined.png"
+SNAPSHOT_FILE, OUTLINED_FILE, PERFUSION_FILE = "snapshot.json", "outlined.png", "perfusion.png"
 
 
 class SnapshotRecord(BaseModel):
@@ -33,6 +35,7 @@ class SnapshotRecord(BaseModel):
     source: Origin
     mark: str | None  # REPLAY or SIMULATED, unless it shows the patient.
     map: MapSummary
+    perfusion_baseline: str | None = None  # If it has perfusion layers: ../../perfusion/baseline-<this>.tif.
 
 
 class Snapshot(NamedTuple):
@@ -41,6 +44,7 @@ class Snapshot(NamedTuple):
     colour_map: np.ndarray
     labels: np.ndarray
     outlined: np.ndarray | None = None  # The sharp picture with the borders. Older snapshots have none.
+    perfusion: Layers | None = None
 
 
 def save_snapshot(
@@ -64,7 +68,11 @@ def save_snapshot(
         source=result.frame.origin,
         mark=result.stamp,
         map=MapSummary.of(mapped.map, result.calibrated_model, result.display),
+        perfusion_baseline=result.perfusion and result.perfusion.baseline,
     )
+    if result.perfusion:
+        figure = perfusion_figure(pictures["picture.png"][0], result.perfusion.layers)
+        pictures[PERFUSION_FILE] = figure, result.stamp
     files = {
         "frame.tif": tiff_bytes(result.frame.pixels),
         **{
@@ -101,7 +109,7 @@ def list_records(data: DataFolder) -> Iterator[SnapshotRecord]:
 
 
 def read_snapshot(folder: Path) -> Snapshot:
-    record = read_record(folder)
+    record, files = read_record(folder), {layer: folder / f"{layer.name}.npy" for layer in PERFUSION_LAYERS}
     with reading(folder, "snapshot"):
         return Snapshot(
             record,
@@ -109,4 +117,5 @@ def read_snapshot(folder: Path) -> Snapshot:
             read_png(folder / "map.png"),
             np.array(read_npy(folder / "labels.npy")),
             read_png(folder / OUTLINED_FILE) if (folder / OUTLINED_FILE).exists() else None,
+            {layer: np.array(read_npy(path), np.float32) for layer, path in files.items() if path.exists()},
         )

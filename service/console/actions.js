@@ -34,7 +34,7 @@ onClick(byId("freeze"), () => (store.still ? update({ still: null }) : freeze())
 // A frozen frame shows the effect of teaching on it, and of the display's choices.
 let refreshes = 0;
 watch(
-  () => [!store.state, store.state?.points.length, JSON.stringify(store.state?.display), store.band],
+  () => [!store.state, store.state?.points.length, JSON.stringify(store.state?.display), store.band, store.layer],
   async () => {
     const [frame, turn] = [frozen()?.packets[0].frame, ++refreshes];
     if (frame === undefined || !store.state) return;

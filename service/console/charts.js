@@ -1,6 +1,7 @@
 import { css } from "./dom.js";
 
 const QUIET = "#98a3b0";
+const FONT = "13px Inter, system-ui, sans-serif";
 const LEFT = 40; // Room for the scale.
 
 /** Gives it as many pixels as it has on the screen, so that its text is true to size. @param {HTMLCanvasElement} canvas */
@@ -59,7 +60,7 @@ export function drawSpectra(canvas, wavelengths, tissues, spectrum) {
     context.stroke();
   };
 
-  Object.assign(context, { fillStyle: QUIET, font: "13px Inter, system-ui, sans-serif", textAlign: "center" });
+  Object.assign(context, { fillStyle: QUIET, font: FONT, textAlign: "center" });
   for (let tick = 50 * Math.ceil((first + 10) / 50); tick < last - 10; tick += width < 500 ? 100 : 50)
     context.fillText(`${tick} nm`, x(tick), height - 3);
   Object.assign(context, { textAlign: "right", textBaseline: "middle" });
@@ -74,5 +75,45 @@ export function drawSpectra(canvas, wavelengths, tissues, spectrum) {
   if (spectrum) {
     stroke(spectrum, "#000", 6);
     stroke(spectrum, "#fff", 3);
+  }
+}
+
+/**
+ * Changes about zero, from time 0 until `now`. A line breaks where its value is unknown.
+ * @param {HTMLCanvasElement} canvas
+ * @param {number[]} seconds
+ * @param {number} now
+ * @param {{values: (number | null)[], colour: string, dashes: number[]}[]} lines
+ */
+export function drawCurves(canvas, seconds, now, lines) {
+  const { context, width, height } = cleared(canvas);
+  const values = lines.flatMap((line) => line.values.map((value) => value ?? 0));
+  const [low, high] = [10 * Math.floor(Math.min(-10, ...values) / 10), 10 * Math.ceil(Math.max(10, ...values) / 10)];
+  const span = Math.max(now, 20);
+  /** @param {number} time */
+  const x = (time) => LEFT + ((width - LEFT - 6) * time) / span;
+  /** @param {number} value */
+  const y = (value) => 8 + ((height - 28) * (high - value)) / (high - low);
+
+  Object.assign(context, { fillStyle: QUIET, font: FONT, textAlign: "center" });
+  const step = [5, 10, 30, 60, 120, 300, 600, 1800].find((size) => x(size) - LEFT > 70) ?? 3600;
+  for (let tick = 0; x(tick) < width - 20; tick += step)
+    context.fillText(step < 60 ? `${tick} s` : `${tick / 60} min`, x(tick), height - 3);
+  Object.assign(context, { textAlign: "right", textBaseline: "middle" });
+  for (const value of [low, 0, high]) {
+    context.fillStyle = QUIET;
+    context.fillText(`${value > 0 ? "+" : ""}${value}`.replace("-", "−"), LEFT - 6, y(value));
+    context.fillStyle = value ? "#333b45" : QUIET;
+    context.fillRect(LEFT, y(value), width - LEFT - 6, 1);
+  }
+  for (const line of lines) {
+    Object.assign(context, { strokeStyle: line.colour, lineWidth: 2.5, lineJoin: "round" }).beginPath();
+    context.setLineDash(line.dashes);
+    line.values.forEach((value, i) => {
+      if (value === null) return;
+      if (typeof line.values[i - 1] !== "number") context.moveTo(x(seconds[i]) - 1, y(value));
+      context.lineTo(x(seconds[i]), y(value));
+    });
+    context.stroke();
   }
 }

@@ -9,6 +9,7 @@ import "./measure.js";
 import "./models.js";
 import "./prompt.js";
 import "./navigate.js";
+import "./perfusion.js";
 import "./review.js";
 import "./stage.js";
 import "./status.js";

@@ -28,6 +28,7 @@ function nextStep() {
       button: "Go to calibration",
       action: () => update({ tab: "calibrate" }),
     };
+  if (store.tab === "perfusion" || store.layer) return null; // They need no teaching.
   if (store.tab !== "teach" && store.state?.live && !store.state?.model.taught && !store.state?.model.shows_healthy)
     return {
       text: untrained()

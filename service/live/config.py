@@ -7,6 +7,7 @@ from ...camera.recording.writer import Recorder
 from ...camera.sensor import Sensor
 from ...models.maps.mapping import CalibratedModel, Display
 from ...models.tracking.teaching import Teaching
+from .perfusion import PerfusionWatch
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,6 +20,7 @@ class PipelineConfig:
     light: LightWatch = field(default_factory=LightWatch)
     recorder: Recorder | None = None
     teaching: Teaching | None = None  # What made the model, if its points can be tracked.
+    perfusion: PerfusionWatch | None = None
     patient: object = None  # Nothing is remembered from the frames of another.
     in_case: bool = False
     waiting: bool = False

@@ -75,6 +75,11 @@ class Pipeline:
         )
         tissue_map, calibrated_model = followed.map, followed.calibrated_model
         withheld, self._previous = guards.after_mapping(config, frame), (frame, config)
+        change = None
+        if config.perfusion and not withheld:
+            # A plain map's cube is stacked, so its spectra at edges change with the least motion.
+            aligned = calibrated_model.cube_of(frame.pixels) if result.display.plain else cube
+            change = config.perfusion.follow(frame, calibrated_model, aligned, followed.tracking.motion)
         if recorder and (calibration := calibrated_model.calibration):
             header = MapHeader(
                 frame=frame.number,
@@ -88,9 +93,10 @@ class Pipeline:
                 withheld=withheld.message if withheld else "it was stale" if result.age > stale_s else None,
             )
             # Before the labels, so that a recording that breaks off has it for every map.
-            held = {} if followed.held is None else {HELD: followed.held}
+            beside = {} if followed.held is None else {HELD: followed.held}
+            beside |= change.layers if change else {}
             if not recorder.add_map(
-                header, held | tissue_map.layers, calibration, calibrated_model.model.content
+                header, beside | tissue_map.layers, calibration, calibrated_model.model.content
             ):
                 self._previous = None  # A replay could not rebuild the temporal state.
         return replace(
@@ -100,4 +106,5 @@ class Pipeline:
             map=None if withheld else tissue_map,
             withheld=withheld,
             tracking=followed.tracking,
+            perfusion=change,
         )

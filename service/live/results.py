@@ -13,6 +13,7 @@ from ...camera.sensor import Sensor
 from ...core.choices import Palette
 from ...core.layers import PICTURE, Layers
 from ...models.maps.mapping import CalibratedModel, Display, TissueMap
+from ...models.perfusion.baseline import Change
 from ...models.tracking.follower import Tracking
 from ...models.tracking.pose import Pose
 from .guards import Withheld
@@ -30,6 +31,7 @@ class FrameResult:
     map: TissueMap | None = None
     withheld: Withheld | None = None
     tracking: Tracking | None = None  # Whenever it had a cube.
+    perfusion: Change | None = None  # Whenever it had a map and there was a baseline.
 
     @property
     def pose(self) -> Pose | None:
@@ -67,8 +69,10 @@ class FrameResult:
     @property
     def layers(self) -> Layers:
         """As many as could be made, the picture first."""
-        return ({} if self.picture is None else {PICTURE: self.picture}) | (
-            self.map.layers if self.map else {}
+        return (
+            ({} if self.picture is None else {PICTURE: self.picture})
+            | (self.map.layers if self.map else {})
+            | (self.perfusion.layers if self.perfusion else {})
         )
 
 

@@ -42,6 +42,12 @@ class SimulatorChange(BaseModel):
     theatre_lamps: float = Field(
         default=0, ge=0, le=2, description="Their share of the halogen light at 660 nm."
     )
+    occlusion: float | None = Field(
+        default=None,
+        ge=0,
+        le=1,
+        description="Clips an artery: at 1, its territory's saturation is 30 points lower.",
+    )
 
 
 @router.get("/camera/exposure")
@@ -164,9 +170,11 @@ def choose_source(request: Request, choice: SourceChoice) -> State:
 @router.put("/simulator", status_code=204)
 @needs(Permission.CONTROL)
 def change_simulator(request: Request, change: SimulatorChange) -> None:
-    """Hold the white target in the simulator's view, cover its lens, or switch on its theatre lamps."""
+    """Hold the white target in the simulator's view, cover its lens, switch on its theatre lamps, or clip an artery."""
     source = context_of(request).live.source
     if source is None or source.scene is None:
         raise ConflictError("the source is not the simulator")
     with audited(request, "simulator set", **change.model_dump()):
         source.scene.view, source.scene.theatre_lamps = change.view, change.theatre_lamps
+        if change.occlusion is not None:
+            source.scene.occlude(change.occlusion)

@@ -124,7 +124,7 @@ async def recorded_frame(
     band: int | None = None,
     width: Width = None,
 ) -> Response:
-    """One frame with the labels that were shown, or with `reason` for why none were.
+    """One frame with the labels and perfusion that were shown, or with `reason` for why none were.
 
     The other layers, and all of another model's map, are computed afresh, without smoothing over time.
     """
@@ -159,6 +159,7 @@ async def recorded_frame(
             else b""
         )
         layers = {PICTURE: colour_picture(cube, shown_band)} | (tissue_map.layers if tissue_map else {})
+        layers |= recorded.perfusion or {}
         return pack(header | band_facts(cube, shown_band), layers, tissue_map and tissue_map.classes, jpeg)
 
     return packet_reply(await asyncio.to_thread(packet))
@@ -167,7 +168,7 @@ async def recorded_frame(
 @router.get("/snapshots/{name}/packet", response_class=Response, responses=PACKET_RESPONSES)
 @needs(Permission.WATCH)
 def snapshot_packet(request: Request, name: Name) -> Response:
-    """A snapshot's pictures and labels, as they were saved."""
+    """A snapshot's pictures, labels and perfusion, as they were saved."""
     folder = context_of(request).station.data.find("snapshots", name)
     snapshot, sharp = read_snapshot(folder), folder / "sharp.png"
     record, summary = snapshot.record, snapshot.record.map
@@ -182,7 +183,8 @@ def snapshot_packet(request: Request, name: Name) -> Response:
     }
     with reading(sharp, "picture"):
         jpeg = jpeg_bytes(read_png(sharp)) if sharp.exists() else b""
-    return packet_reply(pack(header, {PICTURE: snapshot.picture, LABELS: snapshot.labels}, classes, jpeg))
+    layers = {PICTURE: snapshot.picture, LABELS: snapshot.labels} | (snapshot.perfusion or {})
+    return packet_reply(pack(header, layers, classes, jpeg))
 
 
 @router.get("/recordings/{name}/frames/{place}/point")

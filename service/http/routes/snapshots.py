@@ -51,9 +51,9 @@ def list_snapshots(request: Request) -> list[SnapshotRecord]:
 @router.get("/{name}/{part}.png", response_class=Response, responses={200: {"content": {PNG: BINARY}}})
 @needs(Permission.WATCH)
 def snapshot_image(
-    request: Request, name: Name, part: Literal["picture", "map", "sharp", "outlined"]
+    request: Request, name: Name, part: Literal["picture", "map", "sharp", "outlined", "perfusion"]
 ) -> Response:
-    """A snapshot's picture or map; or its picture at the sensor's resolution, plain or with the map's borders."""
+    """A snapshot's picture, map or perfusion; or its picture at the sensor's resolution, plain or outlined."""
     if not (path := context_of(request).station.data.find("snapshots", name) / f"{part}.png").exists():
         raise NotFoundError(f"the snapshot {name} has no {part}.png")
     return Response(path.read_bytes(), media_type=PNG)

@@ -1,0 +1,1 @@
+"""The change in oxygen saturation and blood content at tracked places."""

@@ -1,0 +1,121 @@
+"""One frame's tissue, and how a later frame's differs from it at the same places."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from ...camera.cube import Cube
+from ...camera.wavelengths import describe_bands, same_bands
+from ...core.errors import InputError, size_text
+from ...core.layers import PERFUSION_LAYERS, SATURATION_CHANGE, Layers
+from ..maps.blur import BLOCK_SIDE
+from ..tracking.motion import Motion
+from ..tracking.pose import Pose, nodes
+from ..tracking.texture import texture_of
+from .blocks import blocks_at, blocks_of, enlarged, sliding_blocks, usable_pixels
+from .estimator import COORDINATES, estimator_for
+from .guards import LightCheck, PerfusionDoubt, is_covered, is_dyed, is_grey
+
+_SEEK_S = 0.5
+_SMOOTHING = np.array([0.25, 0.5, 0.25], np.float32)  # Over blocks, down and across.
+_MIN_SIDE = 2 * BLOCK_SIDE
+
+
+@dataclass(frozen=True, eq=False)
+class Change:
+    """One frame beside the baseline. With a `doubt`, both layers are NaN everywhere."""
+
+    layers: Layers
+    doubt: PerfusionDoubt | None = None
+    blocks: np.ndarray | None = None  # (rows // 4, columns // 4, 2): what the layers were enlarged from.
+    poses: tuple[Pose, Pose] | None = None  # The baseline's and this frame's, in one view.
+    baseline: str | None = None  # Its identity, where one may replace another.
+
+    @classmethod
+    def unknown(
+        cls, shape: tuple[int, int], doubt: PerfusionDoubt, poses: tuple[Pose, Pose] | None = None
+    ) -> "Change":
+        return cls(dict.fromkeys(PERFUSION_LAYERS, np.full(shape, np.nan, np.float32)), doubt, None, poses)
+
+
+class Baseline:
+    """For one thread. Raises InputError if the cube's bands cannot show perfusion, or it shows no tissue.
+
+    `pose` is the cube's own in the stream that later frames come from. Without it, the cube is looked for there.
+    """
+
+    def __init__(self, cube: Cube, pose: Pose | None = None) -> None:
+        self._estimator, self.shape, self.wavelengths = (
+            estimator_for(cube.wavelengths),
+            cube.shape,
+            cube.wavelengths,
+        )
+        if min(cube.shape) < _MIN_SIDE or not cube.spatial:
+            least = size_text((_MIN_SIDE, _MIN_SIDE))
+            raise InputError(
+                f"the baseline is {size_text(cube.shape)} pixels; expected a picture of {least} or more"
+            )
+        self._table, self._texture = sliding_blocks(cube, self._estimator), texture_of(cube.brightness)
+        self._light, self._pose, self._sought = LightCheck(self._estimator), pose, -np.inf
+        still = Pose.first(cube.shape)  # This also compiles the kernels, before a live frame waits for them.
+        if np.isnan(self.compare(cube, still, still).layers[SATURATION_CHANGE]).all():
+            raise InputError("the baseline shows no tissue: it is all glare, drape, or as grey as gauze")
+
+    def follow(self, cube: Cube, motion: Motion) -> Change:
+        """The change in the frame whose motion this is."""
+        if motion.pose and not self._is_in(motion.pose) and motion.seconds - self._sought >= _SEEK_S:
+            self._pose, self._sought = motion.locate(self._texture) or self._pose, motion.seconds
+        if not (motion.pose and self._pose and self._is_in(motion.pose)):
+            return Change.unknown(cube.shape, PerfusionDoubt.VIEW_LOST)
+        if motion.blurred:
+            return Change.unknown(cube.shape, PerfusionDoubt.BLURRED, (self._pose, motion.pose))
+        return self.compare(cube, self._pose, motion.pose)
+
+    def check_fits(self, cube: Cube) -> None:
+        """Raise InputError unless the cube has the baseline's size and bands."""
+        if cube.shape != self.shape:
+            raise InputError(f"is {size_text(cube.shape)} pixels; the baseline is {size_text(self.shape)}")
+        assert self.wavelengths is not None
+        if cube.wavelengths is None or not same_bands(cube.wavelengths, self.wavelengths):
+            found = "no wavelengths" if cube.wavelengths is None else describe_bands(cube.wavelengths)
+            raise InputError(
+                f"has {found}; expected those of the baseline, {describe_bands(self.wavelengths)}"
+            )
+
+    def compare(self, cube: Cube, own_pose: Pose, pose: Pose) -> Change:
+        """The change in a cube that fits, given the baseline's pose and the cube's in one view."""
+        usable, estimator, sources = (
+            usable_pixels(cube),
+            self._estimator,
+            own_pose.carry(nodes(cube.shape), pose),
+        )
+        assert sources is not None
+        now = blocks_of(cube, usable, estimator)
+        before = blocks_at(self._table, sources, now.shape[1:])
+        seen, drape = np.isfinite(now[0] + now[-1] + before[0] + before[-1]), is_dyed(before, estimator)
+        tissue = seen & ~drape & ~is_grey(before)
+        if self._light.has_changed(before, now, tissue, drape & seen):
+            return Change.unknown(cube.shape, PerfusionDoubt.LIGHT_CHANGED, (own_pose, pose))
+        known = tissue & ~is_covered(before, now, tissue)
+        found = estimator.change(*(planes[:-1].reshape(COORDINATES, -1) for planes in (before, now)))
+        saturation, blood = _smoothed(found.reshape(2, *known.shape), known)
+        blocks = np.clip(saturation, -100, 100), 100 * np.expm1(np.minimum(blood, 3))
+        hidden = (enlarged(known.view(np.uint8), cube.shape, cv2.INTER_NEAREST) & usable) == 0
+        layers = {
+            layer: np.where(hidden, np.float32(np.nan), enlarged(plane, cube.shape))
+            for layer, plane in zip(PERFUSION_LAYERS, blocks, strict=True)
+        }
+        return Change(layers, None, np.where(known[..., None], np.dstack(blocks), np.nan), (own_pose, pose))
+
+    def _is_in(self, pose: Pose) -> bool:
+        return self._pose is not None and self._pose.view is pose.view
+
+
+def _smoothed(planes: np.ndarray, known: np.ndarray) -> list[np.ndarray]:
+    """Local means of the known blocks. They reach one block beyond those, which enlarging needs."""
+    weights, *sums = (
+        cv2.sepFilter2D(plane, -1, _SMOOTHING, _SMOOTHING, borderType=cv2.BORDER_CONSTANT)
+        for plane in (known.astype(np.float32), *np.where(known, planes, 0))
+    )
+    return [total / (weights + 1e-9) for total in sums]
