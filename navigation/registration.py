@@ -125,7 +125,18 @@ class Registration:
         return Located(sights, np.where(touching[:, None], pixels, nearest), distances)
 
     def areas(self, pixels: np.ndarray) -> np.ndarray:
-        """The surface that each of (n, 2) pixels covers, in mm². NaN where it sees none."""
+        """The surface that each of (n, 2) whole pixels covers, in mm². NaN where it sees none."""
+        known = self._known_areas
+        if len(new := pixels[known[*pixels.T] < 0]):
+            known[*new.T] = self._cast_areas(new)
+        return known[*pixels.T]
+
+    @cached_property
+    def _known_areas(self) -> np.ndarray:
+        """(rows, columns), with -1 until a pixel is asked for. Clients poll much the same regions."""
+        return np.full(self.shape, -1.0)
+
+    def _cast_areas(self, pixels: np.ndarray) -> np.ndarray:
         rays = self.camera.rays(pixels)
         down, across = (self.camera.rays(pixels + step) - rays for step in np.eye(2))
         hits = self.surface.hits(self.camera.centre, rays)

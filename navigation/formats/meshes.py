@@ -57,12 +57,13 @@ def mask_surface(volume: Volume, kind: SurfaceKind) -> Mesh:
     from scipy import ndimage
     from skimage.measure import marching_cubes
 
-    mask = np.nan_to_num(volume.values) != 0
-    if not mask.any() or mask.mean() > 0.9:
-        raise InputError(
-            f"is not zero in {mask.mean():.0%} of its voxels; expected a mask, with zero outside"
-        )
-    (box,) = ndimage.find_objects(mask.view(np.uint8))
+    mask = volume.values != 0
+    if volume.values.dtype.kind == "f":
+        mask &= ~np.isnan(volume.values)
+    if not 0 < (share := np.count_nonzero(mask) / mask.size) <= 0.9:
+        raise InputError(f"is not zero in {share:.0%} of its voxels; expected a mask, with zero outside")
+    marked = [np.flatnonzero(mask.any(axis=others)) for others in ((1, 2), (0, 2), (0, 1))]
+    box = tuple(slice(along[0], along[-1] + 1) for along in marked)
     spacing = lengths(volume.matrix[:3, :3].T)
     blur = np.maximum(
         _MASK_BLUR_MM / spacing, 0.5
