@@ -12,6 +12,7 @@ import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -22,11 +23,12 @@ import websockets
 from websockets.sync.client import connect
 
 from cortimap.camera.formats.arrays import npy_bytes
-from cortimap.camera.formats.images import read_image
 from tests.support import TLSIMU, Server, StandIn, eventually, frames_of
 
+from . import patient
 from .common import CAMERA_OPTIONS, FRAMES, clicks_on, print_race, print_table, race, run_parts, seconds
 from .film import film_in
+from .peers import NumpyChain
 
 # Notes when each frame has been painted: after the animation frame in which it was the newest.
 PAINT_PROBE = """import('/console/store.js').then(({store}) => {
@@ -132,15 +134,18 @@ def teaching(folder: Path) -> None:
     print_table(f"Holding a frame and teaching {len(points)} points over REST, beside a client", header, rows)
 
 
-def caller(server: Server, method: str, path: str, body: bytes | None = None) -> Callable[[], None]:
-    """The leanest client at hand, so that it hides little of the server's time."""
+def caller(
+    server: Server, method: str, path: str, body: Any = None, accept: str = "*/*"
+) -> Callable[[], None]:
+    """The leanest client at hand, so that it hides little of the server's time. A dict goes as JSON."""
     connection = http.client.HTTPConnection(server.base_url.host, server.base_url.port)
+    headers = {"Accept": accept} | ({"Content-Type": "application/json"} if isinstance(body, dict) else {})
+    content = json.dumps(body).encode() if isinstance(body, dict) else body
 
     def call() -> None:
-        connection.request(method, path, body, {"Accept": "application/x-npy" if body else "*/*"})
-        response = connection.getresponse()
-        response.read()
-        assert response.status == 200
+        connection.request(method, path, content, headers)
+        reply = (response := connection.getresponse()).read()
+        assert response.status < 300, reply
 
     return call
 
@@ -149,28 +154,82 @@ def requests(folder: Path) -> None:
     peer = Server(
         folder, command=(sys.executable, Path(__file__).with_name("peers.py"), "serve", folder / "svm.onnx")
     )
-    frame: Any = read_image(FRAMES[0])
+    frame = np.array(np.load(film_in(folder), "r")[0])
+    upload, npy, rows = npy_bytes(frame), "application/x-npy", []
     try:
         with serving(folder, "svm", None) as idle:
-            plain = {"plain FastAPI": caller(peer.ready(), "POST", "/v1/classify", npy_bytes(frame))}
-            rows = [
-                (
-                    f"`POST /v1/classify{query}`",
-                    race({"ours": caller(idle, "POST", f"/v1/classify{query}", npy_bytes(frame)), **plain}),
+            plain = {"plain FastAPI": caller(peer.ready(), "POST", "/v1/classify", upload)}
+            alone = {"NumPy's cube alone": partial(NumpyChain(), frame)}
+            for work, query, accept, rival in [
+                ("`POST /v1/classify?plain=true`", "?plain=true", npy, plain),
+                ("`POST /v1/classify`, default map", "", npy, alone),
+                ("The same, as JSON with regions", "", "application/json", alone),
+            ]:
+                rows.append(
+                    (
+                        work,
+                        race({"ours": caller(idle, "POST", f"/v1/classify{query}", upload, accept)} | rival),
+                    )
                 )
-                for query in ("?plain=true", "")
-            ]
         with serving(folder, "svm", 14) as live:
             point = caller(live, "GET", "/v1/live/point?row=100&column=200")
-            rows.append(
-                (
-                    "Point query during a stream",
-                    race({"ours": point, "empty endpoint": caller(peer, "GET", "/readyz")}),
-                )
-            )
+            empty = caller(peer, "GET", "/readyz")
+            rows.append(("Point query during a stream", race({"ours": point, "empty endpoint": empty})))
     finally:
         peer.stop()
     print_race("REST", rows)
+
+
+def features(folder: Path) -> None:
+    """The best of three calls each, beside a taught stream at the paper's rate."""
+    rows = []
+
+    def timed(work: str, method: str, path: str, *bodies: Any, accept: str = "*/*") -> None:
+        """The larger body goes first, so that the usual one stays in force."""
+        calls = [caller(server, method, f"/v1/{path}", body, accept) for body in bodies[::-1] or [None]]
+        times = [f"{1000 * min(seconds(call) for _ in range(3)):,.1f}" for call in calls][::-1]
+        rows.append([work, *times, None][:3])
+
+    with serving(folder, "svm", 14) as server:
+        teach(server)
+        recording = server.ready().ok("POST", "/v1/recording")["recording"]["name"].removesuffix(".mcap")
+        frame = npy_bytes(np.load(film_in(folder), "r")[0])
+        timed("Classifying a frame, with every label as JSON", "POST", "classify?labels=true", frame)
+        timed("The same, with every probability as JSON", "POST", "classify?probabilities=true", frame)
+        timed("The same, as .npy", "POST", "classify?probabilities=true", frame, accept="application/x-npy")
+        server.ok("DELETE", "/v1/recording")
+        timed(
+            "Registering 6 pairs on a curved brain",
+            "PUT",
+            "registration/points",
+            *map(patient.pairs, (6, 60)),
+        )
+        timed(
+            "A surface of 1,000 points", "PUT", "registration/surface", *map(patient.points, (1000, 10_000))
+        )
+        plans = (patient.plan_in(folder, scale).read_bytes() for scale in (1, 10))
+        timed("A plan of 256×256×176 voxels", "PUT", "plan", *plans)
+        timed("Locating 200 points", "POST", "navigation/points", *map(patient.points, (200, 2000)))
+        timed("The navigation overview", "GET", "navigation")
+        timed("Outlines in millimetres", "GET", "navigation/outlines?system=LPS")
+        timed("The tumour's size", "GET", "live/regions")
+        timed("Where the taught points lie", "GET", "tracking")
+        held = server.ok("POST", "/v1/live/hold", {})["frame"]
+        timed("A held frame with its sharp picture", "GET", f"live/frames/{held}?width=2048")
+        timed("A snapshot", "POST", "snapshots")
+        snapshot = server.state["last_snapshot"]
+        timed("Its tumour in the live frame", "GET", f"tracking/outline/{snapshot}")
+        timed("Reviewing it", "GET", f"snapshots/{snapshot}/packet?width=1024")
+        timed("Reviewing a recorded frame", "GET", f"recordings/{recording}/frames/1?width=1024")
+        timed("The case's report", "GET", f"cases/{server.state['case']['id']}/report")
+        timed("Opening a frame for labelling", "POST", "labelling", {"recording": recording, "frame": 1})
+        timed("Its spectral angles", "GET", "labelling/angles?row=100&column=200")
+        regions = [
+            {"regions": [{"tissue": "tumour", "row": r, "column": c, "threshold": 0.02} for r, c in places]}
+            for places in (patient.pixels(count).astype(int).tolist() for count in (5, 50))
+        ]
+        timed("Labelling 5 regions", "PUT", "labelling/regions", *regions)
+    print_table("Features over REST", ["Work", "As named (ms)", "Ten times the input (ms)"], rows)
 
 
 def crowd(folder: Path) -> None:
@@ -185,11 +244,11 @@ def crowd(folder: Path) -> None:
                 await socket.send("")
 
     async def clients(address: str, seen: list[list[int]]) -> None:
-        await asyncio.wait([asyncio.create_task(client(address, numbers)) for numbers in seen], timeout=10)
+        await asyncio.wait([asyncio.create_task(client(address, numbers)) for numbers in seen], timeout=5)
 
     def ask(point: Callable[[], None]) -> None:
         start = time.perf_counter()
-        for number in range(2000):
+        for number in range(1000):
             time.sleep(max(start + number / 200 - time.perf_counter(), 0))
             point()
 
@@ -298,4 +357,4 @@ def console(folder: Path) -> None:
 
 
 if __name__ == "__main__":
-    run_parts(__doc__, [stream, teaching, requests, crowd, recording, camera, console])
+    run_parts(__doc__, [stream, teaching, requests, features, crowd, recording, camera, console])

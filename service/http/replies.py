@@ -70,7 +70,8 @@ def map_json(
     form: type[MapReply] = MapReply,
 ) -> bytes:
     labels = tissue_map.labels.tolist() if with_labels else None
-    return form(**(vars(summary) | facts), labels=labels).model_dump_json().encode()
+    # Checking every pixel's numbers would take longer than writing them.
+    return form.model_construct(**(vars(summary) | facts), labels=labels).model_dump_json().encode()
 
 
 def reply(kind: str, content: bytes, facts: dict[str, Any]) -> Response:

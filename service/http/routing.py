@@ -8,7 +8,7 @@ from fastapi import APIRouter, HTTPException, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.routing import APIRoute
 from pydantic import TypeAdapter, ValidationError
-from starlette.types import Message
+from starlette.types import Message, Receive
 
 from ..faults import TooLargeError
 from .access import Permission, permission_of
@@ -77,9 +77,10 @@ class DeclaredRoute(APIRoute):
                 raise HTTPException(401, "a watch or control token is needed", {"WWW-Authenticate": "Bearer"})
             if self.needs.permission == Permission.CONTROL:
                 case_of(request)  # Now, so that slow work cannot land in the next patient's case.
-            request = request if request.method == "GET" else _limited(request, limit)
-            if body:
-                await _refuse_unknown_fields(request, body)
+            if request.method != "GET":
+                request = _CheckedRequest(request.scope, _limited(request, limit))
+                if body:
+                    await request.parse(body)
             response = await handle(request)
             if request.headers.get("accept") == ANY_FILE and response.media_type not in (None, JSON):
                 response.headers["content-type"] = ANY_FILE  # Generated clients know no other kind of file.
@@ -92,18 +93,26 @@ def declared_router(tag: str, prefix: str = "") -> APIRouter:
     return APIRouter(prefix=prefix, tags=[tag], route_class=DeclaredRoute)
 
 
-async def _refuse_unknown_fields(request: Request, body: TypeAdapter[Any]) -> None:
-    """A misspelt option would otherwise silently keep its default. Every other fault is FastAPI's to report."""
-    try:
-        body.validate_json(await request.body(), extra="forbid")
-    except ValidationError as error:
-        if unknown := [fault for fault in error.errors() if fault["type"] == "extra_forbidden"]:
-            raise RequestValidationError(
-                [{"loc": ("body", *fault["loc"]), "msg": "there is no such field"} for fault in unknown]
-            ) from error
+class _CheckedRequest(Request):
+    """Its JSON is parsed once, straight into the route's model, which FastAPI then takes as it is."""
+
+    _parsed: Any = None
+
+    async def parse(self, body: TypeAdapter[Any]) -> None:
+        """A misspelt option would otherwise silently keep its default. Every other fault is FastAPI's to report."""
+        try:
+            self._parsed = body.validate_json(await self.body(), extra="forbid")
+        except ValidationError as error:
+            if unknown := [fault for fault in error.errors() if fault["type"] == "extra_forbidden"]:
+                raise RequestValidationError(
+                    [{"loc": ("body", *fault["loc"]), "msg": "there is no such field"} for fault in unknown]
+                ) from error
+
+    async def json(self) -> Any:
+        return await super().json() if self._parsed is None else self._parsed
 
 
-def _limited(request: Request, limit: int) -> Request:
+def _limited(request: Request, limit: int) -> Receive:
     """FastAPI's own limit answers in plain text, where clients expect problem details."""
     too_large, received = TooLargeError(f"the body is over the limit of {limit:,} bytes"), 0
     if int(request.headers.get("content-length", 0)) > limit:
@@ -116,4 +125,4 @@ def _limited(request: Request, limit: int) -> Request:
             raise too_large
         return message
 
-    return Request(request.scope, receive)
+    return receive
