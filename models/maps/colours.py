@@ -39,6 +39,12 @@ _MIN_LIGHTNESS, _LIGHTNESS_WEIGHT = 40, 1.5
 _HATCH_PERIOD = 8
 _HATCH_STRENGTH = 0.3
 _STAMP_ROWS = 200  # A stamp grows by its own size for each so many rows.
+# For each kind of picture, the PNG options that are both quick and small.
+_FOR_FLAT_COLOURS = cv2.IMWRITE_PNG_COMPRESSION, 1, cv2.IMWRITE_PNG_FILTER, cv2.IMWRITE_PNG_FILTER_NONE
+_FOR_PHOTOGRAPHS = (
+    *(cv2.IMWRITE_PNG_STRATEGY, cv2.IMWRITE_PNG_STRATEGY_HUFFMAN_ONLY),
+    *(cv2.IMWRITE_PNG_FILTER, cv2.IMWRITE_PNG_FILTER_UP),
+)
 
 
 def class_colours(classes: dict[int, str], palette: Palette = Palette.ACCESSIBLE) -> dict[int, Colour]:
@@ -82,7 +88,7 @@ def colour_map(
     table = np.zeros((256, 3), np.uint8)
     for label, colour in class_colours(classes, palette).items():
         table[label] = colour
-    picture = table.take(labels, axis=0)
+    picture = cv2.applyColorMap(np.asarray(labels, np.uint8), table[:, None])
     if candidates is not None:
         faint = (_HATCH_STRENGTH * table + (1 - _HATCH_STRENGTH) * table[UNDECIDED]).astype(np.uint8)
         _hatch(labels, candidates, faint, picture)
@@ -113,9 +119,7 @@ def stamped(picture: np.ndarray, text: str) -> np.ndarray:
     return cv2.putText(picture, text, (3 * zoom, height + zoom), font, scale, (0, 0, 0), zoom, cv2.LINE_AA)
 
 
-def png_bytes(picture: np.ndarray) -> bytes:
+def png_bytes(picture: np.ndarray, *, photograph: bool = False) -> bytes:
     """A PNG file's content, from (rows, columns, 3) RGB or from one channel."""
     pixels = cv2.cvtColor(picture, cv2.COLOR_RGB2BGR) if picture.ndim == 3 else picture
-    # For flat areas of colour, this is both the quickest and the smallest.
-    options = [cv2.IMWRITE_PNG_COMPRESSION, 1, cv2.IMWRITE_PNG_FILTER, cv2.IMWRITE_PNG_FILTER_NONE]
-    return cv2.imencode(".png", pixels, options)[1].tobytes()
+    return cv2.imencode(".png", pixels, _FOR_PHOTOGRAPHS if photograph else _FOR_FLAT_COLOURS)[1].tobytes()

@@ -83,7 +83,7 @@ def live_picture(request: Request) -> Response:
         raise (result.withheld or context_of(request).live.silence()).refusal()
     return reply(
         PNG,
-        png_bytes(stamped(result.picture, result.stamp) if result.stamp else result.picture),
+        png_bytes(stamped(result.picture, result.stamp) if result.stamp else result.picture, photograph=True),
         vars(frame_facts(result)),
     )
 
