@@ -1,19 +1,20 @@
 """Renews docs/images by following the theatre guide's worked example in Chromium, on the simulated demo.
 
-Run `python -m docs.make_images` in the repository's root, with the packages that `make test` installs.
+Run `PYTHONPATH=tests python docs/make_images.py` in the repository's root, with the packages that `make test` installs.
 """
 
 import io
 import re
 import shutil
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
 
-import numpy as np
 from PIL import Image
 from playwright.sync_api import Page, expect, sync_playwright
 
-from tests.support import CORTIMAP, Server, launch_chromium, on_screen, tap_pixel
+from screens import open_tab
+from support import CORTIMAP, Server, launch_chromium, on_screen, tap_pixel
 
 IMAGES = Path(__file__).with_name("images")
 # Rows and columns in the demo's patient, who is always the same.
@@ -24,6 +25,8 @@ POINTS = {
     "Arterial": (61, 322),
     "Dura": (101, 38),
 }
+IN_THE_TUMOUR = (110, 265)
+PERFUSION_REGIONS = ((150, 200), (100, 300), (60, 150))
 ANIMATION_WIDTH = 1000
 
 # A screenshot shows no pointer, so the animation draws a ring where the next tap goes.
@@ -40,18 +43,19 @@ def press(page: Page, name: str) -> None:
     page.get_by_role("button", name=re.compile(f"^{name}")).first.click()
 
 
-def open_tab(page: Page, name: str) -> None:
-    page.get_by_role("tab", name=name, exact=True, selected=False).or_(page.locator("#source")).last.click()
+def tap(page: Page, place: tuple[int, int]) -> None:
+    expect(page.locator("#snapshot")).to_be_enabled()  # The console ignores taps while it has no map.
+    tap_pixel(page, *place)
 
 
-def screenshot(page: Page, wait_ms: int = 1500) -> Image.Image:
-    """The page once the map has settled, and no passing message covers it."""
+def screenshot(page: Page, wait_ms: int = 1000) -> Image.Image:
+    """The page once the map has settled."""
     page.wait_for_timeout(wait_ms)
-    return Image.open(io.BytesIO(page.screenshot(style="#toast { visibility: hidden }"))).convert("RGB")
+    return Image.open(io.BytesIO(page.screenshot())).convert("RGB")
 
 
 def save(page: Page, name: str) -> None:
-    screenshot(page).save(IMAGES / f"{name}.webp", quality=82, method=6)
+    screenshot(page).save(IMAGES / f"{name}.webp", quality=80)
 
 
 def calibrate(page: Page) -> None:
@@ -79,7 +83,7 @@ def teach(page: Page) -> None:
         page.evaluate(SHOW_TAP, on_screen(page, *place))
         steps.append((screenshot(page, 0), 700))
         page.evaluate(HIDE_TAP)
-        tap_pixel(page, *place)
+        tap(page, place)
         expect(page.locator("#taught")).to_have_text(f"Taught, {count}")
         steps.append((screenshot(page), 1500 if count < len(POINTS) else 3500))
     size = (ANIMATION_WIDTH, ANIMATION_WIDTH * steps[0][0].height // steps[0][0].width)
@@ -91,7 +95,6 @@ def teach(page: Page) -> None:
         append_images=others,
         duration=durations,
         quality=65,
-        method=6,
     )
     save(page, "console")
 
@@ -100,19 +103,34 @@ def record_and_inspect(page: Page) -> None:
     press(page, "Record")
     press(page, "Snapshot")
     open_tab(page, "Inspect")
-    tap_pixel(page, *np.add(POINTS["Tumour"], (12, -14)).tolist())
+    tap(page, IN_THE_TUMOUR)
     expect(page.locator("#inspected")).to_have_text("Tumour")
     save(page, "inspect")
     press(page, "Record")
-    press(page, "Stop")
+    page.locator("#yes").click()
+
+
+def perfusion(page: Page) -> None:
+    open_tab(page, "Perfusion")
+    press(page, "Set baseline")
+    for count, place in enumerate(PERFUSION_REGIONS, 1):
+        expect(page.locator("#perfusion-note")).to_contain_text("Tap up to four")
+        tap(page, place)
+        expect(page.locator("#regions button")).to_have_count(count)
+    page.wait_for_timeout(2000)
+    press(page, "Clip a simulated artery")
+    page.wait_for_timeout(5000)
+    save(page, "perfusion")
+    press(page, "Clip a simulated artery")
+    press(page, "Tissue")
 
 
 def navigate(page: Page) -> None:
     open_tab(page, "Navigate")
     press(page, "Demonstrate")
-    expect(page.locator("#toast")).to_contain_text("simulated pointer goes there", timeout=120_000)
-    tap_pixel(page, *np.add(POINTS["Tumour"], (12, -14)).tolist())
-    page.wait_for_timeout(1000)
+    expect(page.locator("#toast")).to_contain_text("simulated pointer goes there")
+    tap(page, IN_THE_TUMOUR)
+    expect(page.locator("#check-note")).to_contain_text(re.compile("tumour", re.I))
     save(page, "navigate")
 
 
@@ -125,16 +143,22 @@ def end_and_review(page: Page) -> None:
     save(page, "archive")
 
 
+def photograph(server: Server, *steps: Callable[[Page], None]) -> None:
+    expect.set_options(timeout=60_000)
+    with sync_playwright() as playwright:
+        browser = launch_chromium(playwright, shutil.which("chromium"))
+        page = browser.new_page(viewport={"width": 1600, "height": 900})
+        page.goto(str(server.ready().base_url))
+        page.locator("#toast").evaluate("toast => toast.style.opacity = 0")  # It would cover the picture.
+        for step in steps:
+            step(page)
+
+
 def main() -> None:
-    expect.set_options(timeout=30_000)
-    with tempfile.TemporaryDirectory() as folder, sync_playwright() as playwright:
+    with tempfile.TemporaryDirectory() as folder:
         server = Server(Path(folder), command=(CORTIMAP, "demo"))
         try:
-            browser = launch_chromium(playwright, shutil.which("chromium"))
-            page = browser.new_page(viewport={"width": 1600, "height": 900})
-            page.goto(str(server.ready().base_url))
-            for step in (calibrate, teach, record_and_inspect, navigate, end_and_review):
-                step(page)
+            photograph(server, calibrate, teach, record_and_inspect, perfusion, navigate, end_and_review)
         finally:
             server.stop()
 
