@@ -53,8 +53,9 @@ def replacing(path: Path, *, durable: bool = True) -> Iterator[Path]:
         scratch.replace(path)
         if durable:
             sync(path.parent)
-    finally:
+    except BaseException:
         scratch.unlink(missing_ok=True)
+        raise
 
 
 def write_whole(path: Path, content: bytes | memoryview, *, durable: bool = True) -> None:
@@ -82,13 +83,16 @@ def check_array_size(shape: tuple[int, ...], limit: int = MAX_ARRAY_VALUES) -> N
 
 
 def check_version(found: object, newest: int) -> None:
-    if not isinstance(found, int) or not 1 <= found <= newest:
+    if not isinstance(found, int):
+        wrong = f"has the format_version {found!r:.40}; expected a whole number"
+        raise InputError("states no format_version" if found is None else wrong)
+    if not 1 <= found <= newest:
         raise InputError(f"has format version {found}; this release reads up to version {newest}")
 
 
-def parse_versioned(record: type[M], fields: dict[str, Any], newest: int) -> M:
+def parse_versioned(record: type[M], fields: Any, newest: int) -> M:
     """`fields` as a `record`, if their `format_version` is at most `newest`."""
-    check_version(fields.get("format_version"), newest)
+    check_version(fields.get("format_version") if isinstance(fields, dict) else None, newest)
     return validated(record, fields)
 
 

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import ipaddress
 import socket
+import traceback
 
 from ...core.errors import InputError
 from ..live.wakeup import Wakeup
@@ -79,8 +80,10 @@ class IgtlServer:
             async with asyncio.TaskGroup() as tasks:
                 tasks.create_task(peer.listen(reader))
                 tasks.create_task(peer.stream(self._wakeup))
-        except* (OSError, EOFError, InputError):
-            pass
+        except* (OSError, EOFError, InputError) as ended:
+            # The stream keeps its error, whose traceback would keep a whole frame until the next full collection.
+            for error in ended.exceptions:
+                traceback.clear_frames(error.__traceback__)
         finally:
             peer.blank()  # Also on shutdown: no viewer is left with a frozen map.
             self._tools.release(peer)

@@ -2,6 +2,7 @@
 
 import socket
 import struct
+import sys
 import threading
 import time
 from contextlib import ExitStack, suppress
@@ -22,6 +23,7 @@ OPENINGS = {
     + b"Upgrade: websocket\r\nConnection: Upgrade\r\nSec-WebSocket-Version: 13\r\n"
     + b"Sec-WebSocket-Key: AAAAAAAAAAAAAAAAAAAAAA==\r\n\r\n",
 }
+MAIN = "from cortimap.cli.main import main; main()"
 MASKED_EMPTY_TEXT = b"\x81\x80\0\0\0\0"
 
 
@@ -99,7 +101,10 @@ def test_floods_on_every_protocol_leave_the_stream_fresh(replaying):
 
 
 def test_a_soak_keeps_memory_threads_and_files_flat(replaying, simulated, long):
-    server, frames = replaying("--fps", 1000, "--igtl-port", port := free_port()), 200_000 if long else 4000
+    # Without the collector, a cycle that keeps a frame shows in the short run too.
+    command = (sys.executable, "-c", f"import gc; {long} or gc.disable(); {MAIN}", "serve")
+    server = replaying("--fps", 1000, "--igtl-port", port := free_port(), command=command)
+    frames = 200_000 if long else 4000
     process, frame, samples = (
         psutil.Process(server.process.pid),
         (simulated / "frames" / "simulated-1.tif").read_bytes(),
@@ -125,5 +130,4 @@ def test_a_soak_keeps_memory_threads_and_files_flat(replaying, simulated, long):
     print(
         f"{made:.0f} maps, {len(samples)} rounds of clients; MB, threads and files went from {early} to {late}"
     )
-    megabytes = 15 if long else 40  # The short run ends while the threads' heaps still fill.
-    assert np.all(late - early <= (megabytes, 2, 3))
+    assert np.all(late - early <= (15, 2, 3))
