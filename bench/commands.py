@@ -7,10 +7,14 @@ import time
 from functools import partial
 from pathlib import Path
 
+import cv2
+import numpy as np
 import psutil
+import tifffile
 
 from tests.support import CORTIMAP, eventually
 
+from . import patient
 from .common import (
     CAMERA_OPTIONS,
     DATA,
@@ -23,22 +27,35 @@ from .common import (
     run_parts,
     seconds,
 )
-from .live import serving
+from .film import film_in
+from .live import serving, teach
 
 PEERS = Path(__file__).with_name("peers.py")
 
 
 def frames_folder(folder: Path, count: int) -> Path:
-    """Uncompressed, as a camera's software writes them."""
-    import tifffile
-
+    """Of the film, uncompressed, as a camera's software writes them."""
     (frames := folder / f"frames-{count}").mkdir(exist_ok=True)
+    film = np.load(film_in(folder), "r")
     for number in range(count):
+        if not (first := folder / f"frame-{number % len(film)}.tif").exists():
+            tifffile.imwrite(first, film[number % len(film)])
         if not (path := frames / f"{number}.tif").exists():
-            if number < 30:
-                tifffile.imwrite(path, tifffile.imread(FRAMES[number % len(FRAMES)]))
-            else:
-                os.link(frames / f"{number % 30}.tif", path)
+            os.link(first, path)
+    return frames
+
+
+def boards_folder(folder: Path, count: int) -> Path:
+    """Raw frames of a tilted chessboard."""
+    (frames := folder / f"boards-{count}").mkdir(exist_ok=True)
+    random, lens = np.random.default_rng(0), np.array([(5000, 0, 1024), (0, 5000, 544), (0, 0, 1)])
+    board = np.kron(np.indices((6, 9)).sum(axis=0) % 2, np.ones((100, 100))).astype(np.uint16) * 700 + 100
+    for number in range(count):
+        spin = 2.4 * number
+        turn = cv2.Rodrigues(np.array((0.5 * np.cos(spin), 0.5 * np.sin(spin), 0)))[0]
+        place = np.array((random.uniform(-300, 300), random.uniform(-50, 50), 4500)) - turn @ (450, 300, 0)
+        frame = cv2.warpPerspective(board, lens @ np.c_[turn[:, :2], place], (2048, 1088), borderValue=800)
+        tifffile.imwrite(frames / f"{number}.tif", frame)
     return frames
 
 
@@ -61,29 +78,6 @@ def classify(folder: Path) -> None:
     print_race("Folders", rows, "s")
 
 
-def evaluate(folder: Path) -> None:
-    rows = []
-    for protocol in ("unseen-patient", "within-patient"):
-        for kind in ("svm", "forest"):
-            ours = partial(
-                cortimap,
-                "evaluate",
-                DATA / "brain",
-                "--kind",
-                kind,
-                "--protocol",
-                protocol,
-                "--out",
-                folder / "report",
-            )
-            times = {
-                "ours": seconds(ours),
-                "scikit-learn": seconds(partial(python, "-W", "ignore", PEERS, "evaluate", kind, protocol)),
-            }
-            rows.append((f"`evaluate`, {kind}, {protocol}", times))
-    print_race("Evaluation", rows, "s")
-
-
 def measured(*arguments: object) -> str:
     start, process, peak = (
         time.perf_counter(),
@@ -104,7 +98,7 @@ def breadth(folder: Path) -> None:
             folder / f"{scale}-{name}" for name in ("cohort", "r.mcap", "clicks.csv", "t.csv")
         )
         cortimap("simulate", "--out", cohort, "--patients", 4 * scale)
-        with serving(folder, "svm", 56, "--record", recording) as server:
+        with serving(folder, "svm", 100, "--record", recording) as server:
             eventually(
                 lambda server=server, scale=scale: server.state["recording"]["frames"] >= 140 * scale, 120
             )
@@ -158,12 +152,54 @@ def breadth(folder: Path) -> None:
             "`spectra predict`": ["spectra", "predict", table, "--model", out / "s.onnx"],
         }
         columns.append({name: measured(*command) for name, command in commands.items()})
-    print_table(
-        "Time and peak memory",
-        ["Command", "As named", "Ten times the input"],
-        [[n, c, columns[1][n]] for n, c in columns[0].items()],
-    )
+    print_sizes(*columns)
+
+
+def features(folder: Path) -> None:
+    columns, out = [], folder / "features"
+    with serving(folder, "svm", 14) as server:
+        teach(server)
+        server.ready().ok("PUT", "/v1/registration/points", patient.pairs(6))
+        snapshot = next(server.data.rglob(server.ok("POST", "/v1/snapshots")["name"]))
+    frame = frames_folder(folder, 1) / "0.tif"
+    for scale in (1, 10):
+        cortimap("simulate", "--out", cohort := folder / f"{scale}-few", "--patients", 1 + scale)
+        frames, scan = frames_folder(folder, 10 * scale), patient.plan_in(folder, scale)
+        maps = "classify", frames, "--model", folder / "svm.onnx", *CAMERA_OPTIONS
+        commands = {
+            "`classify --probabilities --pixel-mm`, 10 frames": [*maps, "--probabilities", "--pixel-mm", 0.3],
+            "`perfusion`, 10 frames": ["perfusion", frame, frames, *CAMERA_OPTIONS],
+            "`lens`, 6 frames": ["lens", boards_folder(folder, 6 * scale)],
+            "`import`, 2 patients": ["import", foreign_model(folder), "--data", cohort],
+            "`export` into a scan of 256×256×176": ["export", snapshot, "--reference", scan],
+        }
+        suffixes = "", "", ".json", ".onnx", ".nii.gz"
+        columns.append(
+            {
+                name: measured(*command, "--out", out.with_suffix(suffix))
+                for (name, command), suffix in zip(commands.items(), suffixes, strict=True)
+            }
+        )
+    for flags in ("", " --full"):
+        cube = "cube", frame, *flags.split(), *CAMERA_OPTIONS, "--out", out.with_suffix(".npy")
+        columns[0][f"`cube{flags}`"] = measured(*cube)
+    print_sizes(*columns)
+
+
+def foreign_model(folder: Path) -> Path:
+    from skl2onnx import to_onnx
+    from sklearn.linear_model import LogisticRegression
+
+    spectra = np.random.default_rng(0).random((500, 25), np.float32)
+    estimator = LogisticRegression().fit(spectra, np.arange(500) % 5 + 1)
+    (path := folder / "foreign.onnx").write_bytes(to_onnx(estimator, spectra[:1]).SerializeToString())
+    return path
+
+
+def print_sizes(usual: dict[str, str], tenfold: dict[str, str]) -> None:
+    rows = [[name, figures, tenfold.get(name)] for name, figures in usual.items()]
+    print_table("Time and peak memory", ["Command", "As named", "Ten times the input"], rows)
 
 
 if __name__ == "__main__":
-    run_parts(__doc__, [classify, evaluate, breadth])
+    run_parts(__doc__, [classify, breadth, features])

@@ -214,6 +214,14 @@ def features(folder: Path) -> None:
         timed("Outlines in millimetres", "GET", "navigation/outlines?system=LPS")
         timed("The tumour's size", "GET", "live/regions")
         timed("Where the taught points lie", "GET", "tracking")
+        timed("Setting a baseline for perfusion", "POST", "perfusion/baseline")
+        eventually(lambda: server.get("/v1/perfusion/saturation-change").is_success)
+        timed(
+            "The change in saturation, as .npy",
+            "GET",
+            "perfusion/saturation-change",
+            accept="application/x-npy",
+        )
         held = server.ok("POST", "/v1/live/hold", {})["frame"]
         timed("A held frame with its sharp picture", "GET", f"live/frames/{held}?width=2048")
         timed("A snapshot", "POST", "snapshots")
