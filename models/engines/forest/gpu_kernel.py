@@ -6,7 +6,7 @@ import numpy as np
 
 from ....core.kernels.gpu import Array
 from ....core.kernels.pixel_kernel import PixelKernel, Tiles
-from .layout import RANK_OFFSET
+from .layout import LEFT, RIGHT, TREES_AT_ONCE
 
 
 @PixelKernel
@@ -18,6 +18,7 @@ def add_votes(
     splits: Array,
     roots: Array,
     mixed_shares: Array,
+    bands: Array,
     thresholds: Array,
     first: bool,
     votes: Array,
@@ -29,17 +30,15 @@ def add_votes(
     for label in range(classes):
         own[label] = 0 if first else votes[row, label, column]
     for tree in range(len(roots)):
-        index, at_leaf = np.int64(roots[tree]), False
-        while not at_leaf:
-            split = splits[index]
-            band = split["band"]
-            above = data[row, band, column] > thresholds[band, np.int64(split["rank"]) + RANK_OFFSET]
-            index = np.int64(split["right"] if above else split["left"])
-            at_leaf = split["leaves"] & (2 if above else 1) != 0
-        if index < len(roots) * classes:
-            own[index - tree * classes] += 1
+        node = np.int64(roots[tree])
+        while node >= 0:
+            node = np.int64(
+                splits[node, RIGHT if data[row, bands[node], column] > thresholds[node] else LEFT]
+            )
+        if ~node < TREES_AT_ONCE * classes:
+            own[~node % classes] += 1
         else:
             for label in range(classes):
-                own[label] += mixed_shares[index - len(roots) * classes, label]
+                own[label] += mixed_shares[~node - TREES_AT_ONCE * classes, label]
     for label in range(classes):
         votes[row, label, column] = own[label]

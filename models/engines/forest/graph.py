@@ -10,6 +10,7 @@ from onnx.helper import make_node
 
 from ....core.kernels import simd
 from ....core.kernels.gpu import Array, empty_on_same_device, on_gpu
+from ....core.kernels.parallel import read_only
 from ....core.kernels.pixel_kernel import PixelKernel, Tiles
 from ...onnx_file import INPUT, OUTPUT, constants_of, image_graph
 from ..engine import check_probabilities
@@ -133,12 +134,12 @@ class Forest:
 
     def probabilities(self, data: Array) -> Array:
         shape = data.shape[0], self.shape[1], data.shape[2]
-        votes = empty_on_same_device(data, shape) if on_gpu(data) else np.zeros(shape, np.float32)
+        votes = empty_on_same_device(data, shape)
         for packed in self.parts:
             if on_gpu(data):
-                gpu_kernel.add_votes(shape, data, *packed[:4], packed is self.parts[0], votes, tile=shape[1])
+                gpu_kernel.add_votes(shape, data, *packed[:5], packed is self.parts[0], votes, tile=shape[1])
             else:
-                add_votes(packed, data, votes)
+                add_votes(packed, read_only(data), packed is self.parts[0], votes)
         _to_shares(shape, data, sum(len(packed.roots) for packed in self.parts), votes)
         return votes
 

@@ -11,15 +11,16 @@ from cortimap.camera.formats.images import read_image
 from cortimap.core.errors import InputError
 from cortimap.models.card import ModelCard
 from cortimap.models.engines.forest import layout as forest_layout
-from cortimap.models.engines.forest.graph import Forest
+from cortimap.models.engines.forest.graph import Forest, forest_graph
 from cortimap.models.engines.linear import Linear
 from cortimap.models.maps.mapping import PLAIN, CalibratedModel, map_image
 from cortimap.models.model import Model
 from cortimap.models.onnx_file import image_graph
 from cortimap.training import pixel_models
+from cortimap.training.svm import export_svm, fit_svm
 from support import stock_probabilities
 
-SHAPES = st.tuples(st.integers(1, 9), st.integers(1, 70))
+SHAPES = st.tuples(st.integers(1, 18), st.integers(1, 70))
 
 
 def model_of(graph, bands, classes, **card):
@@ -27,6 +28,10 @@ def model_of(graph, bands, classes, **card):
     return Model.from_graph(
         graph, ModelCard(kind="test", classes=names, bands=bands, wavelengths_nm=None, **card)
     )
+
+
+def exported(forest):
+    return forest_graph(pixel_models.trees_of(forest.estimators_), bands=forest.n_features_in_)
 
 
 def random_cube(random, shape, bands):
@@ -73,7 +78,7 @@ def test_the_forest_kernel_equals_scikit_learn_and_stock_onnx_runtime(shape, ban
     cube.data[:, tree.feature[0]] = 0 * cube.data[:, 0] + random.choice(
         [np.nextafter(edge, -9), edge, np.nextafter(edge, 9)], shape
     )
-    model = model_of(pixel_models.export_forest(estimator), bands, classes)
+    model = model_of(exported(estimator), bands, classes)
     found = model.engine.probabilities(cube.data).swapaxes(1, 2)
     assert isinstance(model.engine, Forest)
     assert np.isnan(found[~cube.readable]).all()
@@ -92,7 +97,7 @@ def test_a_forest_too_large_for_16_bit_ranks_is_split(monkeypatch):
     spectra = cube.spectra.reshape(-1, 3)
     estimator = RandomForestClassifier(9, random_state=0).fit(spectra, random.integers(3, size=1200))
     monkeypatch.setattr(forest_layout, "MAX_THRESHOLDS", 300)
-    engine = Forest.from_graph(pixel_models.export_forest(estimator))
+    engine = Forest.from_graph(exported(estimator))
     assert len(engine.parts) > 2
     np.testing.assert_allclose(
         engine.probabilities(cube.data).swapaxes(1, 2).reshape(-1, 3),
@@ -104,19 +109,17 @@ def test_a_forest_too_large_for_16_bit_ranks_is_split(monkeypatch):
 def test_trees_without_a_split_vote_too():
     cube = Cube.from_spectra(np.ones((1, 4, 3)), None)
     estimator = RandomForestClassifier(5, random_state=0).fit(np.ones((4, 3)), [1, 1, 1, 2])
-    found = Forest.from_graph(pixel_models.export_forest(estimator)).probabilities(cube.data)[0].T
+    found = Forest.from_graph(exported(estimator)).probabilities(cube.data)[0].T
     np.testing.assert_allclose(found, estimator.predict_proba(cube.spectra[0]), atol=1e-6)
 
 
 @pytest.mark.parametrize("kind", ["svm", "forest"])
 def test_plain_labels_of_a_real_frame_are_scikit_learns(shared, brain, real_calibration, kind):
     spectra, labels = pixel_models.pixel_table(brain, 6000, 0)
-    estimator = (
-        pixel_models.fit_svm(spectra, labels)
-        if kind == "svm"
-        else pixel_models.fit_forest(spectra, labels, 0)
-    )
-    graph = getattr(pixel_models, f"export_{kind}")(estimator)
+    if kind == "svm":
+        graph = export_svm(estimator := fit_svm(spectra, labels))
+    else:
+        graph = exported(estimator := RandomForestClassifier(30, random_state=0).fit(spectra, labels))
     cube = real_calibration.to_cube(read_image(shared / "captures" / "frames" / "ID0067C01.tif"))
     found, expected = (
         map_image(CalibratedModel(model_of(graph, 25, 5)), cube, PLAIN).labels,
@@ -128,9 +131,9 @@ def test_plain_labels_of_a_real_frame_are_scikit_learns(shared, brain, real_cali
 
 def test_the_export_check_catches_another_model(cohort):
     spectra, labels = pixel_models.pixel_table(cohort, 1000, 0)
-    other = pixel_models.export_svm(pixel_models.fit_svm(spectra, labels, c=100))
-    with pytest.raises(RuntimeError, match="differs from scikit-learn"):
-        pixel_models.check_export(other, pixel_models.fit_svm(spectra, labels), spectra)
+    other = export_svm(fit_svm(spectra, labels, c=100))
+    with pytest.raises(RuntimeError, match="differs from the fitted one"):
+        pixel_models.check_export(other, fit_svm(spectra, labels), spectra)
 
 
 def test_any_other_graph_runs_through_onnx_runtime_with_gaps_filled_and_masked():
