@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from scipy import stats
+from scipy.special import stdtrit
 
 from ..core.tissue import UNDECIDED, Role, Roles, brain_roles, find_label, with_role
 
@@ -207,7 +207,7 @@ def confidence_intervals(each: Sequence[Metrics]) -> dict[str, tuple[float, floa
     intervals: dict[str, tuple[float, float] | None] = dict.fromkeys(each[0])
     for name in intervals:
         if len(values := np.array([m[name] for m in each if m[name] is not None])) > 1:
-            half = stats.t.ppf(0.975, len(values) - 1) * values.std(ddof=1) / np.sqrt(len(values))
+            half = stdtrit(len(values) - 1, 0.975) * values.std(ddof=1) / np.sqrt(len(values))
             intervals[name] = max(float(values.mean() - half), 0.0), min(float(values.mean() + half), 1.0)
     return intervals
 

@@ -1,31 +1,26 @@
-"""The paper's linear SVM and random forest (section 2.5), fitted with scikit-learn and exported."""
+"""Fitting, tuning and exporting the paper's linear SVM and random forest (section 2.5), or a user's estimator.
+
+scikit-learn is imported where it is needed: that takes as long as growing several forests.
+"""
 
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
-from typing import Any, Self, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 import onnx
-from sklearn.base import BaseEstimator, TransformerMixin
-from sklearn.ensemble import RandomForestClassifier
-from sklearn.linear_model import LogisticRegression
-from sklearn.model_selection import StratifiedKFold
-from sklearn.multiclass import OneVsOneClassifier
-from sklearn.pipeline import Pipeline, make_pipeline
-from sklearn.svm import LinearSVC
 
 from ..core.choices import Kind
-from ..models.engines.forest.graph import Forest, forest_graph
+from ..models.engines.forest.graph import Forest
 from ..models.engines.forest.layout import Tree
 from ..models.engines.linear import Linear
 from .datasets.cohort import Cohort
-from .foreign.estimators import as_fitted, fit_estimator
+from .random_forest import TREES, RandomForest, fit_forest
 from .recipe import Fitted, Recipe
 
 T = TypeVar("T")
 
-TREES = 100
 CANDIDATES = {Kind.SVM: (0.1, 1.0, 10.0, 100.0), Kind.FOREST: (None, 16, 12, 8)}  # C, and depth.
 TUNING_PIXELS = 5000
 _FOLDS = 5
@@ -48,18 +43,22 @@ def pixel_table(cohort: Cohort, limit: int, seed: int) -> tuple[np.ndarray, np.n
 
 
 def fit_pixel_model(cohort: Cohort, recipe: Recipe) -> Fitted:
-    """The graph of an SVM, a forest or the recipe's estimator, checked against scikit-learn's own predictions."""
+    """The graph of an SVM, a forest or the recipe's estimator, checked against its own predictions."""
     spectra, labels = pixel_table(cohort, recipe.max_pixels, recipe.seed)
     settings: dict[str, Any]
     if recipe.estimator is not None:
+        from .foreign.estimators import fit_estimator
+
         settings = {"estimator": " ".join(repr(recipe.estimator).split())}
         fit, export = partial(fit_estimator, template=recipe.estimator), None
     elif recipe.kind == Kind.SVM:
+        from .svm import export_svm, fit_svm
+
         settings = {"C": recipe.setting or 1.0}
         fit, export = partial(fit_svm, c=settings["C"]), export_svm
     else:
         settings = {"trees": TREES, "depth": recipe.setting and int(recipe.setting)}
-        fit, export = partial(fit_forest, seed=recipe.seed, depth=settings["depth"]), export_forest
+        fit, export = partial(fit_forest, seed=recipe.seed, depth=settings["depth"]), RandomForest.graph
     if recipe.best_of_folds:
         settings["best_of"] = _FOLDS**2
         estimator = _double_cross_validation(
@@ -69,8 +68,12 @@ def fit_pixel_model(cohort: Cohort, recipe: Recipe) -> Fitted:
         estimator = fit(spectra, labels)
     settings["pixels"] = len(labels)
     if export is None:
+        from .foreign.estimators import as_fitted
+
         return as_fitted(estimator, spectra, for_a_file=recipe.for_a_file)._replace(settings=settings)
-    check_export(graph := export(estimator), estimator, spectra)
+    graph = export(estimator)
+    if recipe.for_a_file:
+        check_export(graph, estimator, spectra)
     return Fitted(graph, settings)
 
 
@@ -84,50 +87,6 @@ def _fitted_on(
     return estimator, estimator.predict(spectra[scored])
 
 
-def _pairwise_svm(c: float) -> OneVsOneClassifier:
-    # As in scikit-learn's SVC, but solved in the primal: time grows with the pixels, not with their square.
-    return OneVsOneClassifier(LinearSVC(C=c).set_params(dual=False))
-
-
-class _PairwiseScores(TransformerMixin, BaseEstimator):
-    """Each pixel's score under the linear SVM of each pair of classes."""
-
-    def __init__(self, c: float) -> None:
-        self.c = c
-
-    def fit(self, spectra: np.ndarray, labels: np.ndarray) -> Self:
-        mean = spectra.mean(axis=0)
-        pairs: Any = _pairwise_svm(self.c).fit(spectra - mean, labels).estimators_
-        self.weights_ = np.vstack([svm.coef_ for svm in pairs])
-        self.biases_ = np.concatenate([svm.intercept_ for svm in pairs]) - self.weights_ @ mean
-        return self
-
-    def transform(self, spectra: np.ndarray) -> np.ndarray:
-        return spectra @ self.weights_.T + self.biases_
-
-
-def fit_svm(spectra: np.ndarray, labels: np.ndarray, c: float = 1.0) -> Pipeline:
-    """Pairwise SVMs under one Platt scaling, which gives probabilities and keeps the model linear."""
-    platt = LogisticRegression(C=0.01, solver="newton-cholesky")
-    return make_pipeline(_PairwiseScores(c), platt).fit(spectra.astype(np.float64), labels)
-
-
-def export_svm(estimator: Any) -> onnx.GraphProto:
-    """The graph of `fit_svm`'s pipeline, folded into one linear layer."""
-    svm, platt = estimator[0], estimator[1]
-    weights, biases = platt.coef_ @ svm.weights_, platt.coef_ @ svm.biases_ + platt.intercept_
-    if len(weights) == 1:
-        weights, biases = np.vstack([-weights, weights]) / 2, np.concatenate([-biases, biases]) / 2
-    return Linear(weights, biases, np.eye(len(biases))).graph()
-
-
-def fit_forest(
-    spectra: np.ndarray, labels: np.ndarray, seed: int, depth: int | None = None
-) -> RandomForestClassifier:
-    """A forest fitted to (pixels, bands) spectra, of full depth unless one is given."""
-    return RandomForestClassifier(TREES, max_depth=depth, random_state=seed, n_jobs=-1).fit(spectra, labels)
-
-
 def trees_of(members: Any) -> list[Tree]:
     """The nodes of each of scikit-learn's fitted trees."""
     trees = (member.tree_ for member in members)
@@ -135,11 +94,6 @@ def trees_of(members: Any) -> list[Tree]:
         Tree(t.children_left, t.children_right, t.feature, t.threshold, t.value[:, 0].astype(np.float32))
         for t in trees
     ]
-
-
-def export_forest(estimator: Any) -> onnx.GraphProto:
-    """The graph of a fitted forest."""
-    return forest_graph(trees_of(estimator.estimators_), bands=estimator.n_features_in_)
 
 
 def check_export(graph: onnx.GraphProto, estimator: Any, spectra: np.ndarray) -> None:
@@ -155,11 +109,13 @@ def check_export(graph: onnx.GraphProto, estimator: Any, spectra: np.ndarray) ->
     found = engine.probabilities(np.ascontiguousarray(probes.T[None]))[0].T
     shortfall = expected.max(axis=1) - expected[np.arange(len(probes)), found.argmax(axis=1)]
     if not max(error := float(np.abs(found - expected).max()), shortfall.max()) <= 2e-3:
-        raise RuntimeError(f"the exported model differs from scikit-learn's by {error:.2g} in probability")
+        raise RuntimeError(f"the exported model differs from the fitted one by {error:.2g} in probability")
 
 
 def stratified_folds(labels: np.ndarray, seed: int) -> list[tuple[np.ndarray, np.ndarray]]:
     """Training and test indices of five folds. A class of under five pixels is simply missing from some."""
+    from sklearn.model_selection import StratifiedKFold
+
     with warnings.catch_warnings(action="ignore", category=UserWarning):
         return list(StratifiedKFold(_FOLDS, shuffle=True, random_state=seed).split(labels, labels))
 
@@ -200,18 +156,12 @@ def _candidates(
     recipe: Recipe, spectra: np.ndarray, labels: np.ndarray, scored: np.ndarray
 ) -> Iterator[tuple[float | None, np.ndarray]]:
     if recipe.kind == Kind.SVM:
+        from .svm import pairwise_svm
+
         for c in CANDIDATES[Kind.SVM]:
             mean = spectra.mean(axis=0, dtype=np.float64)
-            yield c, _pairwise_svm(c).fit(spectra - mean, labels).predict(scored - mean)
+            yield c, pairwise_svm(c).fit(spectra - mean, labels).predict(scored - mean)
         return
     # A tree cut off at some depth is the tree that would have been grown to it, so one forest serves all.
-    forest: Any = fit_forest(spectra, labels, recipe.seed)
-    depths = CANDIDATES[Kind.FOREST]
-    votes = np.zeros((len(depths), len(scored), len(forest.classes_)))
-    for member in forest.estimators_:
-        paths = member.tree_.decision_path(scored)
-        starts, leaves = paths.indptr[:-1], paths.indptr[1:] - 1
-        for index, depth in enumerate(depths):
-            ends = leaves if depth is None else np.minimum(starts + depth, leaves)
-            votes[index] += member.tree_.value[paths.indices[ends], 0]
-    yield from zip(depths, forest.classes_[votes.argmax(axis=2)], strict=True)
+    forest = fit_forest(spectra, labels, recipe.seed)
+    yield from ((depth, forest.predict(scored, depth)) for depth in CANDIDATES[Kind.FOREST])

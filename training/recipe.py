@@ -24,7 +24,9 @@ class Recipe:
     checkpoints: Path | None = None
     best_of_folds: bool = False  # Keep the best of the 25 models of the paper's double cross-validation.
     estimator: Any = None  # A scikit-learn classifier, which takes the SVM's place.
-    for_a_file: bool = True  # If not, the estimator is not converted, and its model is good for scoring only.
+    for_a_file: bool = (
+        True  # If not, an estimator is not converted nor an export checked: it is for scoring only.
+    )
 
     def __str__(self) -> str:
         return str(self.kind) if self.estimator is None else type(self.estimator).__name__

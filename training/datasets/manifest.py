@@ -38,7 +38,9 @@ def read_class_table(path: Path) -> tuple[Codes, dict[int, str], Roles]:
             if (code := whole_number(record, "code")) in names:
                 raise InputError(f"line {record.line}: the code {code} appears twice")
             name = names[code] = canonical_name(record.fields["name"])
-            if (role := _role(record)) and roles.setdefault(name, role) != role:
+            if (role := _role(record)) and not name:
+                raise InputError(f"line {record.line}: the code {code} has a role but no name")
+            if role and roles.setdefault(name, role) != role:
                 raise InputError(
                     f"line {record.line}: {name} is {role}; on an earlier line it is {roles[name]}"
                 )

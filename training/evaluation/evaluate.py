@@ -190,7 +190,7 @@ def _leaks(cohort: Cohort, name: str, subject: Recipe | Model, protocol: Protoco
         if not trained_on:
             yield f"{name}: training patients unknown, so they may be scored here."
         if seen := [patient for patient in cohort.patients if patient_key(patient) in trained_on]:
-            yield f"{name} was trained on {', '.join(seen)}, who are scored here."
+            yield f"{name} was trained on patients who are scored here: {', '.join(seen)}."
         if subject.taught:
             yield f"{name} was taught on a patient who may be scored here."
     elif protocol == Protocol.WITHIN_PATIENT:

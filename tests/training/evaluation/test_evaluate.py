@@ -11,7 +11,7 @@ from cortimap.camera.formats.images import read_image
 from cortimap.core.choices import Kind, Protocol
 from cortimap.core.tissue import UNDECIDED
 from cortimap.models.maps.mapping import CalibratedModel, map_image
-from cortimap.training import pixel_models
+from cortimap.training import svm as svms
 from cortimap.training.datasets.cohort import Capture, Cohort, Labelled
 from cortimap.training.datasets.folds import protocol_folds
 from cortimap.training.evaluation import evaluate as evaluation
@@ -52,15 +52,14 @@ def test_folds_keep_patients_captures_or_pixels_apart():
         (Kind.FOREST, Protocol.UNSEEN_PATIENT),
     ],
 )
-def test_shuffled_labels_score_at_chance_though_the_model_learns_them_by_heart(monkeypatch, kind, protocol):
-    monkeypatch.setattr(pixel_models, "TREES", 15)
+def test_shuffled_labels_score_at_chance_though_the_model_learns_them_by_heart(kind, protocol):
     cohort = noise_cohort()
     figures = evaluate(cohort, [Recipe(kind, folds=0)], protocol, plain=True).to_json()
     assert figures["mean"]["overall_accuracy"] == pytest.approx(0.5, abs=0.07)
     assert bool(figures["leak"]) == (protocol != Protocol.UNSEEN_PATIENT)
     leaked = evaluate(cohort, [train(cohort, Recipe(kind))], protocol, plain=True).to_json()
     assert leaked["mean"]["overall_accuracy"] > 0.6
-    assert "was trained on a, b" in leaked["leak"]
+    assert "who are scored here: a, b" in leaked["leak"]
 
 
 def test_every_model_gets_its_own_warning_of_a_leak(cohort, svm, forest):
@@ -72,8 +71,8 @@ def test_every_model_gets_its_own_warning_of_a_leak(cohort, svm, forest):
 
 @pytest.mark.parametrize("protocol", [Protocol.UNSEEN_CAPTURE, Protocol.UNSEEN_PATIENT])
 def test_the_papers_protocols_keep_the_best_of_25_untuned_models(monkeypatch, protocol):
-    fits, fit_svm = [], pixel_models.fit_svm
-    monkeypatch.setattr(pixel_models, "fit_svm", lambda *data, c: fits.append(c) or fit_svm(*data, c))
+    fits, fit_svm = [], svms.fit_svm
+    monkeypatch.setattr(svms, "fit_svm", lambda *data, c: fits.append(c) or fit_svm(*data, c))
     evaluate(noise_cohort(), [Recipe(Kind.SVM, folds=0)], protocol, splits=1)
     assert fits == [1.0] * (25 if protocol == Protocol.UNSEEN_CAPTURE else 1)
 
