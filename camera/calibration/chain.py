@@ -6,8 +6,6 @@ integers, so that they stream from memory.
 The paper stacks a block's cells as if they saw one place. Alignment estimates each cell at the block's centre:
 brightness changes far faster than the spectrum does, so each cell is divided by the brightness around it, and only
 these ratios are interpolated. A block with no reading lends nothing: its neighbours do without it.
-
-Both ways share this file because Numba renews a cached kernel only when its own file changes.
 """
 
 from typing import NamedTuple
@@ -86,7 +84,6 @@ def normalise(corrected: np.ndarray, rms: Vector, data: np.ndarray, row: int, co
     scale = 1.0 / rms
     for band in range(data.shape[1]):
         simd.store(data, (row, band, column), simd.load(corrected, (band,)) * scale)
-        simd.prefetch(data, (row, band, column + 3 * RUN))
 
 
 @inlined

@@ -64,3 +64,13 @@ def exp(value: Any) -> Any:
 
 def if_less(a: Any, b: Any, then: Any, otherwise: Any) -> Any:
     return float32(then) if float32(a) < float32(b) else float32(otherwise)
+
+
+def matrix_product(packed: Any, tile: Any, products: Any) -> None:
+    groups, inputs, size = packed.shape
+    for group in range(groups):
+        for output in range(size):
+            total = float32(0)
+            for source in range(inputs):
+                total += packed[group, source, output] * tile[source]
+            products[group * size + output] = total

@@ -11,13 +11,17 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
+from types import ModuleType
 from typing import Any, Concatenate, ParamSpec, TypeVar, cast
 
 import numba
 import numpy as np
 from numba import types
 from numba.core import cgutils, config
+from numba.core.caching import FunctionCache
+from numba.core.dispatcher import Dispatcher
 from numba.core.imputils import RefType, iternext_impl
+from numba.core.runtime.nrt import rtsys
 from numba.extending import intrinsic, lower_builtin, models, register_model
 
 from ..files import content_id
@@ -27,15 +31,15 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 Share = tuple[np.ndarray, int]  # The counters of one launch, and from which end this thread draws.
 
-_DRAWN, _FROM_START, FROM_END, _BUSY, _FAILED = range(5)
+_DRAWN, _FROM_START, _FROM_END, _BUSY, _FAILED = range(5)
 _SPINS = 300_000  # About a tenth of a millisecond, in which a helper ends its last piece.
 
-# Numba renews a cached kernel only when the kernel's own file changes, so its name covers the toolkit too.
-_TOOLKIT_ID = content_id(*(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))))
+_TOOLKIT = frozenset(map(str, Path(__file__).parent.glob("*.py")))
 
 
 class _ThisThread(threading.local):
     alone = False
+    errand: Callable[[], object] | None = None
 
 
 _this_thread = _ThisThread()
@@ -44,6 +48,23 @@ _this_thread = _ThisThread()
 def work_alone() -> None:
     """This thread's kernels get no helpers from now on: for pools that already fill every core."""
     _this_thread.alone = True
+
+
+@contextlib.contextmanager
+def meanwhile(errand: Callable[[], object]) -> Iterator[None]:
+    """This thread runs `errand` while the helpers start on the block's first kernel, or else after the block."""
+    _this_thread.errand = errand
+    try:
+        yield
+        _run_errand()
+    finally:
+        _this_thread.errand = None
+
+
+def _run_errand() -> None:
+    errand, _this_thread.errand = _this_thread.errand, None
+    if errand:
+        errand()
 
 
 def thread_count() -> int:
@@ -57,12 +78,36 @@ def read_only(array: np.ndarray) -> np.ndarray:
     return view
 
 
+@functools.cache
+def _sources(function: Any) -> frozenset[str]:
+    """The files of a function and of the compiled helpers that it names, however indirectly."""
+    names, known = function.__code__.co_names, function.__globals__
+    scopes = [known, *(vars(known[name]) for name in names if isinstance(known.get(name), ModuleType))]
+    named = (scope.get(name) for scope in scopes for name in names)
+    helpers = {one.py_func for one in named if isinstance(one, Dispatcher)} - {function}
+    return frozenset({function.__code__.co_filename}).union(*map(_sources, helpers))
+
+
+@functools.cache
+def _id_of(paths: frozenset[str]) -> str:
+    return content_id(*(Path(path).read_bytes() for path in sorted(paths)))
+
+
+class _Cache(FunctionCache):
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        """Numba's own first imports all that compiling needs, which takes a fifth of a second."""
+        rtsys.initialize(target_context)
+        with self._guard_against_spurious_io_errors():
+            return self._load_overload(sig, target_context)
+
+
 def kernel(function: F, *, nogil: bool = True) -> F:
     """Compile for one thread. Never with fastmath: NaN marks pixels with no reading."""
-    function.__qualname__ += f"_{_TOOLKIT_ID}"
+    # Numba renews a cached kernel only when the kernel's own file changes, so its name covers the others.
+    function.__qualname__ += "_" + _id_of(_TOOLKIT | _sources(function) - {function.__code__.co_filename})
     compiled: Any = numba.njit(function, nogil=nogil, error_model="numpy")
     with contextlib.suppress(RuntimeError):  # With no writable folder at all, each start compiles anew.
-        compiled.enable_caching()
+        compiled._cache = _Cache(function)
     return compiled
 
 
@@ -82,6 +127,7 @@ def parallel_kernel(function: Callable[Concatenate[Share, P], None]) -> Callable
         for jobs in () if _this_thread.alone else _helpers():
             jobs.put(job)
         try:
+            _run_errand()
             compiled((counters, _FROM_START), *args)
         finally:
             job.clear()  # A helper that wakes only now has nothing to do.
@@ -97,7 +143,7 @@ def parallel_kernel(function: Callable[Concatenate[Share, P], None]) -> Callable
 def _helpers() -> list[queue.SimpleQueue[Any]]:
     queues: list[queue.SimpleQueue[Any]] = [queue.SimpleQueue() for _ in range(thread_count() - 1)]
     for number, jobs in enumerate(queues):
-        end = _FROM_START if number % 2 else FROM_END
+        end = _FROM_START if number % 2 else _FROM_END
         threading.Thread(target=_help, args=(jobs, end), name="kernel", daemon=True).start()
     return queues
 
@@ -164,7 +210,7 @@ def _next_ticket(context: Any, builder: Any, signature: Any, args: Any, result: 
     with builder.if_else(valid) as (drawing, leaving):
         with drawing:
             taken = _add(builder, state.counters, state.end, 1)
-            backwards = builder.icmp_signed("==", state.end, cgutils.intp_t(FROM_END))
+            backwards = builder.icmp_signed("==", state.end, cgutils.intp_t(_FROM_END))
             result.yield_(builder.select(backwards, builder.add(state.count, builder.not_(taken)), taken))
         with leaving:
             _add(builder, state.counters, _BUSY, -1)
@@ -191,3 +237,9 @@ def _shared_range(_typing: Any, share: Any, count: Any) -> Any:
 # Like range(count), but each number goes to whichever thread asks first, so that no frame waits for a core that
 # is busy. Threads draw from opposite ends, so that from kernel to kernel a row stays in one core's cache.
 shared_range = cast(Callable[[Share, int], Iterator[int]], _shared_range)
+
+
+@inlined
+def direction_of(share: Share) -> int:
+    """1 if this thread's numbers from `shared_range` rise, and −1 if they fall."""
+    return -1 if share[1] == _FROM_END else 1

@@ -13,7 +13,7 @@ import numpy as np
 from numba import float32
 
 from . import gpu, one_lane, simd
-from .parallel import Share, inlined, parallel_kernel, shared_range
+from .parallel import Share, direction_of, inlined, parallel_kernel, shared_range
 
 Tiles = tuple[np.ndarray, np.ndarray, np.ndarray]  # Scratch space: each holds `tile` vectors.
 
@@ -31,9 +31,11 @@ def _on_cpu(share: Share, rows: int, columns: int, tile: int, arguments: Any) ->
 
 def _one_thread(share: Share, rows: int, columns: int, tiles: Tiles, arguments: Any) -> None:
     """Apart from `_on_cpu`, which would count references to every array at every step."""
+    runs = -(-columns // simd.LANES)
     for row in shared_range(share, rows):
-        for column in range(0, columns, simd.LANES):
-            BODY(row, column, tiles, *arguments)
+        for run in range(runs):
+            simd.prefetch_rows(arguments, rows, row + direction_of(share), 1, run, runs)
+            BODY(row, run * simd.LANES, tiles, *arguments)
 
 
 def _on_gpu(rows: int, columns: int, arguments: Any) -> None:

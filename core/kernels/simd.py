@@ -11,7 +11,7 @@ axis, which must be at least 16 long. Arrays must be C-contiguous, and indices n
 import math
 import operator
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from llvmlite import ir
@@ -20,15 +20,24 @@ from numba.core import cgutils
 from numba.extending import models, overload, register_model
 
 from .parallel import inlined, instruction, kernel
-
-LANES = 16
-_HALF = LANES // 2
+from .vector_code import (
+    CACHE_LINE,
+    FLOATS,
+    GROUP,
+    INT,
+    INTS,
+    LANES,
+    Span,
+    call,
+    fused_multiply_add,
+    has_avx512,
+    integers,
+    prefetch_line,
+    repeat,
+    sums_of_groups,
+)
 
 Vector = Any
-
-_INT: Any = ir.IntType(32)
-_FLOATS: Any = ir.VectorType(ir.FloatType(), LANES)
-_INTS: Any = ir.VectorType(_INT, LANES)
 
 
 class _VectorType(types.Type):
@@ -42,21 +51,7 @@ vector_type = _VectorType()
 @register_model(_VectorType)
 class _VectorModel(models.PrimitiveModel):
     def __init__(self, manager: Any, numba_type: Any) -> None:
-        super().__init__(manager, numba_type, _FLOATS)
-
-
-def integers(values: Any) -> Any:
-    return ir.Constant(ir.VectorType(_INT, len(values)), list(values))
-
-
-def repeat(builder: Any, value: Any, count: int = LANES) -> Any:
-    first = builder.insert_element(ir.Constant(ir.VectorType(value.type, count), None), value, _INT(0))
-    return builder.shuffle_vector(first, first, integers([0] * count))
-
-
-def _call(builder: Any, name: str, result: Any, *args: Any) -> Any:
-    signature = ir.FunctionType(result, [arg.type for arg in args])
-    return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), args)
+        super().__init__(manager, numba_type, FLOATS)
 
 
 def _as_vector(context: Any, builder: Any, value: Any, kind: Any) -> Any:
@@ -65,66 +60,12 @@ def _as_vector(context: Any, builder: Any, value: Any, kind: Any) -> Any:
     )
 
 
-class _Span:
-    """`count` neighbouring values of an array, given the (array, index) that open a call."""
-
-    def __init__(self, context: Any, builder: Any, signature: Any, args: Any, count: int) -> None:
-        kind, index_kind = signature.args[:2]
-        if kind.layout != "C":
-            raise TypeError(f"vectors need a C-contiguous array, not {kind}")
-        array = context.make_array(kind)(context, builder, args[0])
-        parts = zip(cgutils.unpack_tuple(builder, args[1]), index_kind, strict=True)
-        index = [context.cast(builder, value, part, types.intp) for value, part in parts]
-        self.room = None
-        if len(index) == kind.ndim:
-            length = cgutils.unpack_tuple(builder, array.shape)[-1]
-            self.room = builder.sub(length, index[-1])
-        else:
-            index.append(context.get_constant(types.intp, 0))
-        self.builder, self.count, self.dtype = builder, count, kind.dtype
-        self.element = context.get_data_type(kind.dtype)
-        self.first = cgutils.get_item_pointer(context, builder, kind, array, index)
-
-    def _address(self) -> tuple[Any, Any]:
-        """Where the values lie, and whether that is a spare buffer because the axis ends too soon."""
-        if self.room is None:
-            return self.first, cgutils.false_bit
-        spare = cgutils.alloca_once(self.builder, self.element, self.count)
-        cut = self.builder.icmp_signed("<", self.room, self.room.type(self.count))
-        return self.builder.select(cut, spare, self.first), cut
-
-    def _copy_if(self, cut: Any, target: Any, source: Any, *, clear: bool = False) -> None:
-        if self.room is None:
-            return
-        size = self.dtype.bitwidth // 8
-        with cgutils.if_unlikely(self.builder, cut):
-            if clear:
-                cgutils.memset(self.builder, target, self.room.type(self.count * size), 0)
-            cgutils.raw_memcpy(self.builder, target, source, self.room, size)
-
-    def load(self, width: int) -> list[Any]:
-        """The values, as vectors of `width`."""
-        address, cut = self._address()
-        self._copy_if(cut, address, self.first, clear=True)
-        pointer = ir.VectorType(self.element, width).as_pointer()
-        starts = (self.builder.gep(address, [_INT(start)]) for start in range(0, self.count, width))
-        return [self.builder.load(self.builder.bitcast(start, pointer), align=1) for start in starts]
-
-    def store(self, values: Any) -> None:
-        address, cut = self._address()
-        self.builder.store(values, self.builder.bitcast(address, values.type.as_pointer()), align=1)
-        self._copy_if(cut, self.first, address)
-
-    def to_floats(self, values: Any) -> Any:
-        return values if self.dtype == types.float32 else self.builder.uitofp(values, _FLOATS)
-
-
 @instruction
 def load(_typing: Any, array: Any, index: Any) -> Any:
     """Load from an array of float32, uint8 or uint16."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        span = _Span(context, builder, signature, args, LANES)
+        span = Span(context, builder, signature, args, LANES)
         return span.to_floats(*span.load(LANES))
 
     return vector_type(array, index), generate
@@ -140,13 +81,13 @@ def load_whole(_typing: Any, array: Any, start: Any) -> Any:
             builder.bitcast(first, ir.VectorType(context.get_data_type(array.dtype), LANES).as_pointer()),
             align=1,
         )
-        return values if array.dtype == types.float32 else builder.uitofp(values, _FLOATS)
+        return values if array.dtype == types.float32 else builder.uitofp(values, FLOATS)
 
     return vector_type(array, types.intp), generate
 
 
 @instruction
-def _from_lane(_typing: Any, first: Any, second: Any, lane: Any) -> Any:
+def from_lane(_typing: Any, first: Any, second: Any, lane: Any) -> Any:
     """The 16 values from `lane`, a constant, of two vectors laid end to end."""
     if not isinstance(lane, types.IntegerLiteral):
         return None
@@ -162,13 +103,13 @@ def _from_lane(_typing: Any, first: Any, second: Any, lane: Any) -> Any:
 @inlined
 def load_left(array: np.ndarray, start: int, stride: int) -> Vector:
     """As `load_whole`, one pixel to the left, where each run of 16 pixels lies `stride` after the last."""
-    return _from_lane(load_whole(array, start - stride), load_whole(array, start), 15)
+    return from_lane(load_whole(array, start - stride), load_whole(array, start), 15)
 
 
 @inlined
 def load_right(array: np.ndarray, start: int, stride: int) -> Vector:
     """As `load_left`, one pixel to the right."""
-    return _from_lane(load_whole(array, start), load_whole(array, start + stride), 1)
+    return from_lane(load_whole(array, start), load_whole(array, start + stride), 1)
 
 
 @instruction
@@ -176,10 +117,10 @@ def store(_typing: Any, array: Any, index: Any, values: Any) -> Any:
     """Store into an array of float32, or of unsigned integers that can hold the values."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        span = _Span(context, builder, signature, args, LANES)
+        span = Span(context, builder, signature, args, LANES)
         lanes = args[2]
         if array.dtype != types.float32:
-            lanes = builder.trunc(builder.fptosi(lanes, _INTS), ir.VectorType(span.element, LANES))
+            lanes = builder.trunc(builder.fptosi(lanes, INTS), ir.VectorType(span.element, LANES))
         span.store(lanes)
         return context.get_dummy_value()
 
@@ -192,7 +133,7 @@ def store_whole(_typing: Any, array: Any, start: Any, values: Any) -> Any:
 
     def generate(context: Any, builder: Any, _signature: Any, args: Any) -> Any:
         first = builder.gep(context.make_array(array)(context, builder, args[0]).data, [args[1]])
-        builder.store(args[2], builder.bitcast(first, _FLOATS.as_pointer()), align=1)
+        builder.store(args[2], builder.bitcast(first, FLOATS.as_pointer()), align=1)
         return context.get_dummy_value()
 
     return types.void(array, types.intp, values), generate
@@ -203,26 +144,47 @@ def prefetch(_typing: Any, array: Any, index: Any) -> Any:
     """Ask for the cache line at `index`, which may lie past the array's end."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        address = builder.bitcast(_Span(context, builder, signature, args, LANES).first, cgutils.voidptr_t)
-        _call(builder, "llvm.prefetch.p0", ir.VoidType(), address, _INT(0), _INT(3), _INT(1))
+        address = builder.bitcast(Span(context, builder, signature, args, LANES).first, cgutils.voidptr_t)
+        prefetch_line(builder, address, nearness=3)
         return context.get_dummy_value()
 
     return types.void(array, index), generate
 
 
-def _every_nth(builder: Any, parts: list[Any], phase: int) -> Any:
-    """Values phase, phase + n, phase + 2n, … of n vectors laid end to end."""
-    places = [divmod(phase + lane * len(parts), _HALF) for lane in range(_HALF)]
-    # With n odd no two values share a lane, so they blend in place and one shuffle orders them.
-    slots = [lane for _, lane in places] if len(parts) % 2 else list(range(_HALF))
-    merged = parts[0].type(None)
-    for number, part in enumerate(parts):
-        picks = list(range(_HALF))
-        for slot, (owner, lane) in zip(slots, places, strict=True):
-            if owner == number:
-                picks[slot] = _HALF + lane
-        merged = builder.shuffle_vector(merged, part, integers(picks))
-    return builder.shuffle_vector(merged, merged, integers(slots))
+@instruction
+def prefetch_rows(_typing: Any, arrays: Any, rows: Any, row: Any, count: Any, step: Any, steps: Any) -> Any:
+    """Ask for one of `steps` equal parts of `count` rows from `row`, in each array that has so many `rows`.
+
+    `arrays` is a tuple, which may hold other tuples and values. A picture's rows lie in one piece, but a kernel
+    reads them in dozens of short runs, which is more than the processor can foresee.
+    """
+
+    def generate(context: Any, builder: Any, _signature: Any, args: Any) -> Any:
+        size, (rows, row, count, step, steps) = cgutils.intp_t, args[1:]
+
+        def visit(kind: Any, value: Any) -> None:
+            if isinstance(kind, types.BaseTuple):
+                for part in zip(cast(Any, kind), cgutils.unpack_tuple(builder, value), strict=True):
+                    visit(*part)
+            elif isinstance(kind, types.Array) and kind.ndim in (2, 3):
+                array = context.make_array(kind)(context, builder, value)
+                length, stride = (
+                    cgutils.unpack_tuple(builder, one)[0] for one in (array.shape, array.strides)
+                )
+                lines = builder.udiv(builder.mul(stride, count), builder.mul(steps, size(CACHE_LINE)))
+                share = builder.mul(builder.add(lines, size(1)), size(CACHE_LINE))
+                start = builder.add(builder.mul(row, stride), builder.mul(step, share))
+                stop = builder.select(
+                    builder.icmp_signed("==", length, rows), builder.add(start, share), start
+                )
+                data = builder.bitcast(array.data, cgutils.voidptr_t)
+                with cgutils.for_range_slice(builder, start, stop, size(CACHE_LINE)) as (offset, _):
+                    prefetch_line(builder, builder.gep(data, [offset]), nearness=2)
+
+        visit(arrays, args[0])
+        return context.get_dummy_value()
+
+    return types.void(arrays, *[types.intp] * 5), generate
 
 
 @instruction
@@ -231,12 +193,8 @@ def load_interleaved(_typing: Any, array: Any, index: Any, phases: Any) -> Any:
     count = len(phases)
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        span = _Span(context, builder, signature, args, count * LANES)
-        halves = span.load(_HALF)
-        vectors = []
-        for phase in range(count):
-            low, high = _every_nth(builder, halves[:count], phase), _every_nth(builder, halves[count:], phase)
-            vectors.append(span.to_floats(builder.shuffle_vector(low, high, integers(range(LANES)))))
+        span = Span(context, builder, signature, args, count * LANES)
+        vectors = span.load_interleaved(count)
         return context.make_tuple(builder, signature.return_type, vectors)
 
     return types.UniTuple(vector_type, count)(array, index, phases), generate
@@ -248,12 +206,12 @@ def store_interleaved(_typing: Any, array: Any, index: Any, tile: Any, phases: A
     count = len(phases)
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        span = _Span(context, builder, signature, args, count * LANES)
+        span = Span(context, builder, signature, args, count * LANES)
         first = context.make_array(tile)(context, builder, args[2]).data
         floats = builder.load(
             builder.bitcast(first, ir.VectorType(ir.FloatType(), span.count).as_pointer()), align=1
         )
-        whole = builder.fptosi(floats, ir.VectorType(_INT, span.count))
+        whole = builder.fptosi(floats, ir.VectorType(INT, span.count))
         values = builder.trunc(whole, ir.VectorType(span.element, span.count))
         order = [phase * LANES + lane for lane in range(LANES) for phase in range(count)]
         span.store(builder.shuffle_vector(values, values, integers(order)))
@@ -273,6 +231,20 @@ def count_less(_typing: Any, values: Any, limit: Any) -> Any:
     return types.int64(values, types.float32), generate
 
 
+@instruction
+def total(_typing: Any, values: Any) -> Any:
+    """The sum of the lanes."""
+
+    def generate(_context: Any, builder: Any, _signature: Any, args: Any) -> Any:
+        sums = args[0]
+        while (count := sums.type.count) > 1:
+            halves = range(count // 2), range(count // 2, count)
+            sums = builder.fadd(*(builder.shuffle_vector(sums, sums, integers(half)) for half in halves))
+        return builder.extract_element(sums, INT(0))
+
+    return types.float32(values), generate
+
+
 def _lanewise(emit: Callable[..., Any], *kinds: Any) -> Any:
     """An operation on vectors, in which a number stands for 16 copies of itself."""
 
@@ -289,12 +261,12 @@ def splat(_typing: Any, value: Any) -> Any:
 
 @instruction
 def multiply_add(_typing: Any, a: Any, b: Any, c: Any) -> Any:
-    return _lanewise(lambda builder, *args: _call(builder, "llvm.fmuladd.v16f32", _FLOATS, *args), a, b, c)
+    return _lanewise(fused_multiply_add, a, b, c)
 
 
 @instruction
 def sqrt(_typing: Any, a: Any) -> Any:
-    return _lanewise(lambda builder, lanes: _call(builder, "llvm.sqrt.v16f32", _FLOATS, lanes), a)
+    return _lanewise(lambda builder, lanes: call(builder, "llvm.sqrt.v16f32", FLOATS, lanes), a)
 
 
 @instruction
@@ -310,8 +282,8 @@ def if_less(_typing: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
 @instruction
 def _power_of_two(_typing: Any, whole: Any) -> Any:
     def emit(builder: Any, lanes: Any) -> Any:
-        exponent = builder.add(builder.fptosi(lanes, _INTS), integers([127] * LANES))
-        return builder.bitcast(builder.shl(exponent, integers([23] * LANES)), _FLOATS)
+        exponent = builder.add(builder.fptosi(lanes, INTS), integers([127] * LANES))
+        return builder.bitcast(builder.shl(exponent, integers([23] * LANES)), FLOATS)
 
     return _lanewise(emit, whole)
 
@@ -366,14 +338,13 @@ def exp(x: Vector) -> Vector:
     return multiply_add(series, rest, 1.0) * _power_of_two(whole)
 
 
-_GROUP = 5  # Five sums fill AVX2's registers and hide the latency of its multiply-adds.
-PADDING = _GROUP  # Vectors that a packed matrix may write beyond its outputs.
+PADDING = GROUP  # Vectors that a packed matrix may write beyond its outputs.
 
 
 def pack_matrix(matrix: np.ndarray) -> np.ndarray:
     """Lay out an (outputs, inputs) matrix for `matrix_product`, as (groups, inputs, 5) padded with zeros."""
-    padded = np.pad(matrix, ((0, -len(matrix) % _GROUP), (0, 0)))
-    return np.ascontiguousarray(padded.reshape(-1, _GROUP, matrix.shape[1]).transpose(0, 2, 1), np.float32)
+    padded = np.pad(matrix, ((0, -len(matrix) % GROUP), (0, 0)))
+    return np.ascontiguousarray(padded.reshape(-1, GROUP, matrix.shape[1]).transpose(0, 2, 1), np.float32)
 
 
 @kernel
@@ -392,23 +363,34 @@ def new_tile(vectors: int) -> np.ndarray:
     return tile
 
 
-@inlined
-def matrix_product(packed: np.ndarray, tile: np.ndarray, products: np.ndarray) -> None:
-    """products = matrix @ tile, for 16 pixels."""
-    for group in range(packed.shape[0]):
-        a = b = c = d = e = splat(0.0)
-        for source in range(packed.shape[1]):
-            values = load(tile, (source,))
-            a = multiply_add(values, packed[group, source, 0], a)
-            b = multiply_add(values, packed[group, source, 1], b)
-            c = multiply_add(values, packed[group, source, 2], c)
-            d = multiply_add(values, packed[group, source, 3], d)
-            e = multiply_add(values, packed[group, source, 4], e)
-        store(products, (_GROUP * group,), a)
-        store(products, (_GROUP * group + 1,), b)
-        store(products, (_GROUP * group + 2,), c)
-        store(products, (_GROUP * group + 3,), d)
-        store(products, (_GROUP * group + 4,), e)
+@instruction
+def matrix_product(_typing: Any, packed: Any, tile: Any, products: Any) -> Any:
+    """products = matrix @ tile, for 16 pixels. Each sum is taken in the same order on every CPU."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        matrix, source, target = (
+            context.make_array(kind)(context, builder, value)
+            for kind, value in zip(signature.args, args, strict=True)
+        )
+        groups, inputs, _ = cgutils.unpack_tuple(builder, matrix.shape)
+        vectors, results = (builder.bitcast(one.data, FLOATS.as_pointer()) for one in (source, target))
+        size, start = cgutils.intp_t, cgutils.intp_t(0)
+        # AVX-512 has the registers for several groups at once, and needs that many sums to keep busy.
+        for width in (3, 2, 1) if has_avx512(context) else (1,):
+            count = builder.sdiv(builder.sub(groups, start), size(width))
+            if width == 3:  # Two pairs beat three and one.
+                lone = builder.icmp_signed("==", builder.srem(builder.sub(groups, size(2)), size(3)), size(2))
+                count = builder.sub(count, builder.zext(lone, size))
+            stop = builder.add(start, builder.mul(count, size(width)))
+            with cgutils.for_range_slice(builder, start, stop, size(width)) as (group, _):
+                first = builder.mul(group, size(GROUP))
+                weights = builder.gep(matrix.data, [builder.mul(first, inputs)])
+                for output, product in enumerate(sums_of_groups(builder, weights, inputs, width, vectors)):
+                    builder.store(product, builder.gep(results, [builder.add(first, size(output))]), align=1)
+            start = stop
+        return context.get_dummy_value()
+
+    return types.void(packed, tile, products), generate
 
 
 @inlined
@@ -416,13 +398,12 @@ def load_tile(data: np.ndarray, row: int, column: int, tile: np.ndarray) -> None
     """Copy every channel of 16 pixels out of a (rows, channels, columns) array."""
     for channel in range(data.shape[1]):
         store(tile, (channel,), load(data, (row, channel, column)))
-        prefetch(data, (row, channel, column + 3 * LANES))
 
 
 @inlined
 def sum_of_squares(tile: np.ndarray, count: int) -> Vector:
-    total = splat(0.0)
+    squares = splat(0.0)
     for channel in range(count):
         value = load(tile, (channel,))
-        total = multiply_add(value, value, total)
-    return total
+        squares = multiply_add(value, value, squares)
+    return squares

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from . import gpu, simd
-from .parallel import FROM_END, Share, inlined, parallel_kernel, shared_range
+from .parallel import Share, direction_of, inlined, parallel_kernel, shared_range
 from .pixel_kernel import PixelKernel, Tiles, any_on_gpu, bound
 
 _STRIP = 8  # Rows that a thread draws at a time.
@@ -49,14 +49,17 @@ def _on_cpu(share: Share, rows: int, columns: int, tile: int, depths: Any, lengt
 
 
 def _one_thread(share: Share, rows: int, columns: int, tiles: Tiles, rings: Any, job: Any) -> None:
-    direction, following = -1 if share[1] == FROM_END else 1, -1
+    direction, following = direction_of(share), -1
+    runs = -(-columns // RUN) + LAG
     for strip in shared_range(share, (rows + _STRIP - 1) // _STRIP):
         count = min(_STRIP, rows - strip * _STRIP)
         start = strip * _STRIP + (count - 1 if direction < 0 else 0)
         # A strip that follows this thread's last one finds the rows ahead of it ready.
         for done in range(0 if start == following else -2 * LEAD, count):
-            for column in range(0, columns + LAG * RUN, RUN):
-                BODY(start + direction * done, column, direction, done, rows, columns, tiles, rings, job)
+            row = start + direction * done
+            for run in range(runs):
+                simd.prefetch_rows(job, rows, row + direction, 1, run, runs)
+                BODY(row, run * RUN, direction, done, rows, columns, tiles, rings, job)
         following = start + direction * count
 
 

@@ -151,8 +151,8 @@ def _spatial_filter(dilation: int) -> Callable[..., None]:
     def add_row(weights: Any, values: Vector, following: Vector, total: Vector) -> Vector:
         """Shifting in the registers is faster than loading across cache lines."""
         total = simd.multiply_add(values, weights[0], total)
-        total = simd.multiply_add(simd._from_lane(values, following, dilation), weights[1], total)
-        return simd.multiply_add(simd._from_lane(values, following, reach), weights[2], total)
+        total = simd.multiply_add(simd.from_lane(values, following, dilation), weights[1], total)
+        return simd.multiply_add(simd.from_lane(values, following, reach), weights[2], total)
 
     @inlined
     def apply(
