@@ -50,10 +50,6 @@ class TaughtPicture(BaseModel):
     spectra: list[Spectrum] = Field(min_length=1, description="Whitened local means, from all over it.")
     limit: FiniteFloat
 
-    def __hash__(self) -> int:
-        """Cheap, for the cache of its arrays. Equality still compares everything."""
-        return hash(self.limit)
-
 
 class TaughtSensor(BaseModel):
     """The part of a sensor's description that shapes its spectra."""

@@ -75,8 +75,12 @@ class Blend:
         return self.head.shape[0], self.head.shape[1] - 1
 
     def probabilities(self, data: Array) -> Array:
+        return self.under(self.head.probabilities(data), data)
+
+    def under(self, taught: Array, data: Array) -> Array:
+        """The probabilities, given those of the head."""
         result = self.base.probabilities(data)
-        _join(data.shape, self.head.probabilities(data), result)
+        _join(data.shape, taught, result)
         return result
 
 

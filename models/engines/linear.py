@@ -6,7 +6,7 @@ the sum of its components' shares. The SVM has one component per class; a taught
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 import onnx
@@ -14,6 +14,7 @@ from onnx.helper import make_node
 
 from ...core.kernels import simd
 from ...core.kernels.gpu import Array, empty_on_same_device
+from ...core.kernels.parallel import inlined
 from ...core.kernels.pixel_kernel import PixelKernel, Tiles
 from ..onnx_file import INPUT, OUTPUT, constants_of, image_graph
 from .engine import check_probabilities
@@ -23,6 +24,12 @@ _NODES = [
     make_node("Softmax", ["scores"], ["shares"], axis=1),
     make_node("Conv", ["shares", "membership"], [OUTPUT]),
 ]
+
+
+class PackedLinear(NamedTuple):
+    weights: np.ndarray
+    biases: np.ndarray
+    membership: np.ndarray
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,44 +75,44 @@ class Linear:
         return image_graph(_NODES, constants, bands=self.shape[0], classes=self.shape[1])
 
     @cached_property
-    def _packed(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        return (
-            simd.pack_matrix(self.weights),
-            self.biases.astype(np.float32),
-            simd.pack_matrix(self.membership),
+    def packed(self) -> PackedLinear:
+        return PackedLinear(
+            simd.pack_matrix(self.weights), self.biases.astype(np.float32), simd.pack_matrix(self.membership)
         )
+
+    @property
+    def tile(self) -> int:
+        """The vectors of scratch space that `store_probabilities` needs."""
+        return max(*self.shape, len(self.biases))
 
     def probabilities(self, data: Array) -> Array:
         result = empty_on_same_device(data, (data.shape[0], self.shape[1], data.shape[2]))
-        _run_linear(data.shape, data, *self._packed, result, tile=max(*self.shape, len(self.biases)))
+        _run_linear(data.shape, data, self.packed, result, tile=self.tile)
         return result
+
+
+@inlined
+def store_probabilities(row: int, column: int, tiles: Tiles, linear: PackedLinear, result: Array) -> None:
+    """Of the spectra in the first tile, which stay there."""
+    spectra, scores, sums = tiles
+    simd.matrix_product(linear.weights, spectra, scores)
+    best = simd.splat(-np.inf)
+    for component in range(len(linear.biases)):
+        best = simd.maximum(best, simd.load(scores, (component,)) + linear.biases[component])
+    total = simd.splat(0.0)
+    for component in range(len(linear.biases)):
+        share = simd.exp(simd.load(scores, (component,)) + linear.biases[component] - best)
+        simd.store(scores, (component,), share)
+        total += share
+    simd.matrix_product(linear.membership, scores, sums)
+    scale = 1.0 / total
+    for label in range(result.shape[1]):
+        simd.store(result, (row, label, column), simd.load(sums, (label,)) * scale)
 
 
 @PixelKernel
 def _run_linear(
-    row: int,
-    column: int,
-    tiles: Tiles,
-    data: Array,
-    weights: Array,
-    biases: Array,
-    membership: Array,
-    result: Array,
+    row: int, column: int, tiles: Tiles, data: Array, linear: PackedLinear, result: Array
 ) -> None:
-    spectra, scores, sums = tiles
-    simd.load_tile(data, row, column, spectra)
-    simd.matrix_product(weights, spectra, scores)
-    best = simd.splat(-np.inf)
-    for component in range(len(biases)):
-        score = simd.load(scores, (component,)) + biases[component]
-        simd.store(scores, (component,), score)
-        best = simd.maximum(best, score)
-    total = simd.splat(0.0)
-    for component in range(len(biases)):
-        share = simd.exp(simd.load(scores, (component,)) - best)
-        simd.store(scores, (component,), share)
-        total += share
-    simd.matrix_product(membership, scores, sums)
-    scale = 1.0 / total
-    for label in range(result.shape[1]):
-        simd.store(result, (row, label, column), simd.load(sums, (label,)) * scale)
+    simd.load_tile(data, row, column, tiles[0])
+    store_probabilities(row, column, tiles, linear, result)

@@ -6,11 +6,13 @@ import numpy as np
 
 from ...core.kernels import simd
 from ...core.kernels.gpu import Array, empty_on_same_device, on_gpu, to_host
-from ...core.kernels.parallel import Share, inlined, parallel_kernel, shared_range, thread_count
-from ...core.kernels.simd import LANES
+from ...core.kernels.parallel import Share, direction_of, inlined, parallel_kernel, shared_range
+from ...core.kernels.simd import LANES, Vector
 from . import blur_gpu
 
-_STRIP = 16  # Rows that a thread takes at a time.
+_STRIP = 4  # Rows that are filtered together, so that each value that is loaded serves them all.
+_BATCH = 64  # Places that a thread takes at a time.
+_1, _2, _3 = map(np.uint64, (1, 2, 3))  # Numba checks a signed index for being negative.
 
 
 @cache
@@ -31,77 +33,115 @@ def local_mean(values: Array, weights: Array, sigma: float) -> Array:
         blur_gpu.blur_along(values.shape, values, weights, _taps(sigma), sums)
         blur_gpu.blur_down(values.shape, sums, _taps(sigma), result)
     else:
-        _local_mean(values, weights, _taps(sigma), max(_STRIP, -(-rows // (2 * thread_count()))), result)
+        _local_mean(values, weights, _taps(sigma), result)
     return result
 
 
 @inlined
-def _filter_row(
-    values: np.ndarray, weights: np.ndarray, row: int, taps: np.ndarray, padded: np.ndarray, ring: np.ndarray
-) -> None:
-    """Filter one row's weighted channels, and last its weights, along the row into its place in the ring."""
-    channels, columns = values.shape[1:]
-    reach = len(taps) // 2
-    for channel in range(channels + 1):
-        for column in range(0, columns, LANES):
-            weight = simd.load(weights, (row, column))
-            value = simd.load(values, (row, channel, column)) if channel < channels else simd.splat(1.0)
-            simd.store(padded, (reach + column,), simd.if_less(0.0, weight, value * weight, 0.0))
-        for tile in range(0, ring.shape[2], 2):
-            # Two tiles at once hide the latency of the sums.
-            first = second = simd.splat(0.0)
-            for tap in range(len(taps)):
-                first = simd.multiply_add(simd.load_whole(padded, tile * LANES + tap), taps[tap], first)
-                second = simd.multiply_add(
-                    simd.load_whole(padded, (tile + 1) * LANES + tap), taps[tap], second
-                )
-            simd.store(ring, (row % len(taps), channel, tile), first)
-            simd.store(ring, (row % len(taps), channel, tile + 1), second)
+def _weighted(values: np.ndarray, weights: np.ndarray, row: int, channel: int, column: int) -> Vector:
+    """The channel after the last is the weights themselves."""
+    weight = simd.load(weights, (row, column))
+    if channel == values.shape[1]:
+        return weight
+    return simd.if_less(0.0, weight, simd.load(values, (row, channel, column)) * weight, 0.0)
 
 
 @inlined
 def _filter_down(
-    ring: np.ndarray, taps: np.ndarray, row: int, scales: np.ndarray, result: np.ndarray
+    values: np.ndarray, weights: np.ndarray, top: int, channel: int, taps: np.ndarray, lines: np.ndarray
 ) -> None:
-    rows, channels, columns = result.shape
-    reach = len(taps) // 2
-    top, bottom = max(row - reach, 0), min(row + reach + 1, rows)
-    for channel in range(channels, -1, -1):  # The weights first: the others divide by them.
-        for tile in range(0, ring.shape[2], 2):
-            first = second = simd.splat(0.0)
-            slot = top % len(taps)
-            for source in range(top, bottom):
-                tap = taps[source - row + reach]
-                first = simd.multiply_add(simd.load(ring, (slot, channel, tile)), tap, first)
-                second = simd.multiply_add(simd.load(ring, (slot, channel, tile + 1)), tap, second)
-                slot = slot + 1 if slot + 1 < len(taps) else 0
-            for index, total in ((tile, first), (tile + 1, second)):
-                if channel == channels:
-                    simd.store(scales, (index,), 1.0 / total)
-                elif index * LANES < columns:
-                    simd.store(result, (row, channel, index * LANES), total * simd.load(scales, (index,)))
+    """One channel of a strip, into the four `lines` from their middle tap on. `taps` has three zeros at each end."""
+    rows, columns = weights.shape
+    reach, length = len(taps) // 2 - (_STRIP - 1), len(lines) // _STRIP
+    for column in range(0, columns, LANES):
+        a = b = c = d = simd.splat(0.0)
+        for source in range(max(top - reach, 0), min(top + reach + _STRIP, rows)):
+            value, tap = _weighted(values, weights, source, channel, column), np.uint64(source - top + reach)
+            a, b = simd.multiply_add(value, taps[tap + _3], a), simd.multiply_add(value, taps[tap + _2], b)
+            c, d = simd.multiply_add(value, taps[tap + _1], c), simd.multiply_add(value, taps[tap], d)
+        for line, total in enumerate((a, b, c, d)):
+            simd.store_whole(lines, line * length + reach + column, total)
+
+
+@inlined
+def _filter_along(lines: np.ndarray, column: int, taps: np.ndarray) -> tuple[Vector, ...]:
+    length = len(lines) // _STRIP
+    a = b = c = d = simd.splat(0.0)
+    for step in range(len(taps)):
+        tap, start = taps[step], column + step
+        a = simd.multiply_add(simd.load_whole(lines, start), tap, a)
+        b = simd.multiply_add(simd.load_whole(lines, start + length), tap, b)
+        c = simd.multiply_add(simd.load_whole(lines, start + 2 * length), tap, c)
+        d = simd.multiply_add(simd.load_whole(lines, start + 3 * length), tap, d)
+    return a, b, c, d
 
 
 @parallel_kernel
 def _local_mean(
+    share: Share, values: np.ndarray, weights: np.ndarray, taps: np.ndarray, result: np.ndarray
+) -> None:
+    rows, channels, columns = values.shape
+    runs, ahead = -(-columns // LANES), direction_of(share)
+    lines, scales = np.zeros(_STRIP * (runs * LANES + len(taps)), np.float32), simd.new_tile(_STRIP * runs)
+    padded = np.zeros(len(taps) + 2 * (_STRIP - 1), np.float32)
+    for tap in range(len(taps)):
+        padded[tap + _STRIP - 1] = taps[tap]
+    for strip in shared_range(share, -(-rows // _STRIP)):
+        top, next_top = strip * _STRIP, (strip + ahead) * _STRIP
+        next_source = next_top + ahead * (len(taps) // 2)
+        for channel in range(channels, -1, -1):  # The weights first: the others divide by them.
+            _filter_down(values, weights, top, channel, padded, lines)
+            for run in range(runs):
+                step, steps = (channels - channel) * runs + run, (channels + 1) * runs
+                simd.prefetch_rows((values, weights), rows, next_source, _STRIP, step, steps)
+                simd.prefetch_rows((result,), rows, next_top, _STRIP, step, steps)
+                for line, total in enumerate(_filter_along(lines, run * LANES, taps)):
+                    place = (run * _STRIP + line,)
+                    if channel == channels:
+                        simd.store(scales, place, 1.0 / total)
+                    elif top + line < rows:
+                        simd.store(
+                            result, (top + line, channel, run * LANES), total * simd.load(scales, place)
+                        )
+
+
+def local_mean_at(values: np.ndarray, weights: np.ndarray, sigma: float, places: np.ndarray) -> np.ndarray:
+    """`local_mean` as float64 (places, channels), for (places, 2) rows and columns. `sigma` is at most 3."""
+    result = np.empty((len(places), values.shape[1]))
+    _local_mean_at(values, weights, _taps(sigma), places, result)
+    return result
+
+
+@parallel_kernel
+def _local_mean_at(
     share: Share,
     values: np.ndarray,
     weights: np.ndarray,
     taps: np.ndarray,
-    strip: int,
+    places: np.ndarray,
     result: np.ndarray,
 ) -> None:
-    rows, channels, columns = values.shape
-    reach, tiles = len(taps) // 2, 2 * -(-columns // (2 * LANES))
-    padded, scales = np.zeros(tiles * LANES + len(taps), np.float32), simd.new_tile(tiles)
-    ring = np.empty((len(taps), channels + 1, tiles, LANES), np.float32)
-    for number in shared_range(share, -(-rows // strip)):
-        ready = max(number * strip - reach, 0)
-        for row in range(number * strip, min((number + 1) * strip, rows)):
-            while ready < min(row + reach + 1, rows):
-                _filter_row(values, weights, ready, taps, padded, ring)
-                ready += 1
-            _filter_down(ring, taps, row, scales, result)
+    """One vector spans the window's width."""
+    window, along, reach = simd.new_tile(len(taps)), np.zeros(2 * LANES, np.float32), len(taps) // 2
+    for tap in range(len(taps)):
+        along[tap] = taps[tap]
+    for batch in shared_range(share, -(-len(places) // _BATCH)):
+        for place in range(batch * _BATCH, min((batch + 1) * _BATCH, len(places))):
+            row, column = places[place, 0], places[place, 1]
+            top, left, total = max(row - reach, 0), max(column - reach, 0), simd.splat(0.0)
+            height = min(row + reach + 1, len(values)) - top
+            across = simd.load_whole(along, left - column + reach)
+            for line in range(height):
+                weight = simd.load(weights, (top + line, left)) * across * taps[top + line - row + reach]
+                simd.store(window, (line,), weight)
+                total += weight
+            scale = np.float32(1) / simd.total(total)
+            for channel in range(values.shape[1]):
+                total = simd.splat(0.0)
+                for line in range(height):
+                    weight, value = simd.load(window, (line,)), simd.load(values, (top + line, channel, left))
+                    total += simd.if_less(0.0, weight, value * weight, 0.0)
+                result[place, channel] = simd.total(total) * scale
 
 
 BLOCK_SIDE = 4
@@ -130,17 +170,18 @@ def _block_means(
     totals: np.ndarray,
 ) -> None:
     rows, channels, columns = values.shape
-    sums = np.zeros(columns + BLOCK_SIDE * LANES, np.float32)
+    sums, runs = np.zeros(columns + BLOCK_SIDE * LANES, np.float32), -(-columns // LANES)
     for block in shared_range(share, len(means)):
+        following = (block + direction_of(share)) * BLOCK_SIDE
         for channel in range(channels, -1, -1):
-            for column in range(0, columns, LANES):
+            for run in range(runs):
+                column, step = run * LANES, (channels - channel) * runs + run
+                simd.prefetch_rows(
+                    (values, weights), rows, following, BLOCK_SIDE, step, (channels + 1) * runs
+                )
                 total = simd.splat(0.0)
                 for row in range(block * BLOCK_SIDE, min((block + 1) * BLOCK_SIDE, rows)):
-                    weight = simd.load(weights, (row, column))
-                    value = (
-                        simd.load(values, (row, channel, column)) if channel < channels else simd.splat(1.0)
-                    )
-                    total += simd.if_less(0.0, weight, value * weight, 0.0)
+                    total += _weighted(values, weights, row, channel, column)
                 simd.store(sums, (column,), total)
             for column in range(0, means.shape[2], LANES):
                 a, b, c, d = simd.load_interleaved(sums, (column * BLOCK_SIDE,), (0, 1, 2, 3))

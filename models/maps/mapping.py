@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
 from typing import NamedTuple, TypeVar
 from weakref import WeakKeyDictionary
 
@@ -15,6 +15,7 @@ from ...core.choices import Device, Palette
 from ...core.errors import InputError, naming
 from ...core.kernels import gpu
 from ...core.kernels.gpu import Array
+from ...core.kernels.parallel import meanwhile
 from ...core.layers import FIRST, LABELS, SECOND, Layers
 from ...core.tissue import (
     ARTERIAL,
@@ -30,13 +31,18 @@ from ...core.tissue import (
 from ..card import BLANK, ModelCard
 from ..engines.compute import Compute
 from ..model import Model
-from . import healthy_similarity, novelty, taught_picture
+from . import healthy_similarity, taught_picture
 from .colours import colour_map, stamped
-from .decision import AbstentionMasks, Thresholds, decide
+from .decision import DecisionRule, Thresholds, decide
 from .mixing import mixed, plane_of, product
-from .smoothing import TemporalState, smooth, steadily_within
+from .novelty import FoldedRule, familiar_with_all, folded
+from .screening import screen
+from .smoothing import NO_PAST, TemporalState, smooth, steadily_within
+from .taught_picture import Stored
 
 T = TypeVar("T")
+# The previous frame's state, or a function that finds it while the other cores start on the map.
+Past = TemporalState | Callable[[], TemporalState | None] | None
 
 
 class Display(BaseModel):
@@ -139,7 +145,7 @@ def map_image(
     calibrated_model: CalibratedModel,
     image: np.ndarray | Cube,
     display: Display = DEFAULT,
-    temporal_state: TemporalState | None = None,
+    temporal_state: Past = None,
     compute: Compute | None = None,
 ) -> TissueMap:
     """The map of a raw frame or a cube, made on `compute`'s device or else on the CPU.
@@ -184,77 +190,77 @@ def map_on(
     calibrated_model: CalibratedModel,
     image: np.ndarray | Cube,
     display: Display = DEFAULT,
-    temporal_state: TemporalState | None = None,
+    temporal_state: Past = None,
 ) -> TissueMap:
     """As `map_image`, with no hand-over to the CPU. A temporal state from another device is dropped."""
     cube = _cube_on(device, calibrated_model, image, display)
-    temporal_state = (
-        temporal_state
-        if temporal_state and gpu.on_gpu(temporal_state.own) == gpu.on_gpu(cube.device_array)
-        else None
-    )
-    return finish_map(
-        calibrated_model.model,
-        cube,
-        calibrated_model.model.engine.probabilities(cube.device_array),
-        display,
-        temporal_state,
-    )
+    find_past = cache(temporal_state) if callable(temporal_state) else lambda: temporal_state
+    return _map_cube(calibrated_model.model, cube, None, display, find_past)
 
 
-def finish_map(
+def finish_map(model: Model, cube: Cube, probabilities: Array, display: Display) -> TissueMap:
+    """The map from a graph's (rows, classes, columns) output, so that one run can serve several maps."""
+    return _map_cube(model, cube, probabilities, display, lambda: None)
+
+
+def _map_cube(
     model: Model,
     cube: Cube,
-    probabilities: Array,
+    probabilities: Array | None,
     display: Display,
-    temporal_state: TemporalState | None = None,
+    find_past: Callable[[], TemporalState | None],
 ) -> TissueMap:
-    """The map from a graph's (rows, classes, columns) output, so that one run can serve several maps."""
-    rules, layout = model.card.rules, _layout(model, display.merge_blood)
-    if layout.merging is not None:
-        probabilities = mixed(probabilities, layout.merging)
+    data, layout = cube.device_array, _layout(model, display.merge_blood)
     if display.plain and model.card.kind != BLANK:
-        layers = decide(probabilities, layout.labels)
+        probabilities = layout.merged(
+            model.engine.probabilities(data) if probabilities is None else probabilities
+        )
+        layers = decide(probabilities, DecisionRule(layout.labels))
         return TissueMap(cube, layout.classes, probabilities, layers, None, plain=True)
 
-    if temporal_state and temporal_state.brightness.shape != cube.shape:
-        temporal_state = None
-    if rules.novelty:
-        usable = steadily_within(
-            novelty.distances(cube.device_array, rules.novelty), rules.novelty.limit, temporal_state
+    with meanwhile(find_past):
+        probabilities, distances = screen(data, model.engine, layout.novelty, probabilities)
+    probabilities, past = layout.merged(probabilities), find_past()
+    shape = cube.shape[0], len(layout.labels), cube.shape[1]
+    if not past or past.own.shape != shape or gpu.on_gpu(past.own) != gpu.on_gpu(data):
+        past = NO_PAST
+    usable = steadily_within(distances, layout.novelty.limit, past)
+    rule = DecisionRule(layout.labels, True, usable, usable, layout.thresholds)
+    if cube.spatial:
+        probabilities, layers, temporal_state = smooth(
+            probabilities, cube.brightness, layout.thin, past, rule
         )
     else:
-        usable = steadily_within(plane_of(probabilities, layout.thin), np.inf, None)  # Whatever is not NaN.
-    if cube.spatial:
-        probabilities, temporal_state = smooth(
-            probabilities, usable, cube.brightness, layout.thin, temporal_state
+        layers, temporal_state = decide(probabilities, rule), None
+    if similarity := model.card.rules.healthy_similarity:
+        cortex = product(plane_of(probabilities, layout.cortex), usable)
+        alike = healthy_similarity.distances(data, cortex, similarity) <= similarity.limit
+        layers = decide(probabilities, rule._replace(may_be_harmless=alike.astype(np.float32)))
+    matches = None
+    if layout.taught_picture:
+        matches = taught_picture.matches(
+            data, usable, layers[FIRST], layout.cortex_labels, layout.taught_picture
         )
-    thresholds, may_be_harmless, matches = layout.thresholds, usable, None
-    if rules.healthy_similarity:
-        cortex = plane_of(probabilities, thresholds.harmless + thresholds.critical)
-        distances = healthy_similarity.distances(
-            cube.device_array, product(cortex, usable), rules.healthy_similarity
-        )
-        may_be_harmless = (distances <= rules.healthy_similarity.limit).astype(np.float32)
-    layers = decide(probabilities, layout.labels, AbstentionMasks(usable, may_be_harmless, thresholds))
-    if rules.taught_picture:
-        cortex = np.zeros(cube.shape, bool)
-        for label in layout.labels[thresholds.harmless + thresholds.critical > 0]:
-            cortex |= layers[FIRST] == label
-        matches = taught_picture.matches(cube.device_array, usable, cortex, rules.taught_picture)
         if not matches:
             layers[LABELS][layers[LABELS] != NO_READING] = UNDECIDED
     return TissueMap(cube, layout.classes, probabilities, layers, temporal_state, matches_teaching=matches)
 
 
 class _Layout(NamedTuple):
-    """What the channels of a map mean."""
+    """What the channels of a map mean, and the model's rules as the kernels take them."""
 
     classes: dict[int, str]
     merging: np.ndarray | None  # From the model's channels.
     labels: np.ndarray
     thin: np.ndarray  # 1 for vessels, else 0.
     thresholds: Thresholds
+    cortex: np.ndarray  # 1 for the harmless and the critical tissues, else 0.
+    cortex_labels: np.ndarray
+    novelty: FoldedRule
+    taught_picture: Stored | None
+
+    def merged(self, probabilities: Array) -> Array:
+        return probabilities if self.merging is None else mixed(probabilities, self.merging)
 
 
 _layouts: WeakKeyDictionary[Model, dict[bool, _Layout]] = WeakKeyDictionary()
@@ -277,9 +283,18 @@ def _new_layout(card: ModelCard, merge_blood: bool) -> _Layout:
         if card.rules.merged_blood_odds:
             odds[BLOOD] = card.rules.merged_blood_odds
     thin = np.array([is_vessel(name) for name in classes.values()], np.float32)
-    labels = list(classes)
+    labels, thresholds = np.array(list(classes), np.uint8), Thresholds.of(list(classes), card.roles, odds)
+    cortex, rules = thresholds.harmless + thresholds.critical, card.rules
     return _Layout(
-        classes, merging, np.array(labels, np.uint8), thin, Thresholds.of(labels, card.roles, odds)
+        classes,
+        merging,
+        labels,
+        thin,
+        thresholds,
+        cortex,
+        labels[cortex > 0],
+        folded(rules.novelty) if rules.novelty else familiar_with_all(card.bands),
+        taught_picture.stored(rules.taught_picture) if rules.taught_picture else None,
     )
 
 

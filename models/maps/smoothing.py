@@ -1,6 +1,6 @@
 """Smoothing over space, which spares thin vessels, and over time, which follows the motion."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,7 +10,9 @@ from ...core.kernels.gpu import Array, empty_on_same_device
 from ...core.kernels.parallel import inlined
 from ...core.kernels.pixel_kernel import PixelKernel, Tiles
 from ...core.kernels.simd import Vector
+from ...core.layers import Layers
 from .blur import local_mean
+from .decision import DecisionRule, empty_planes, layers_of, store_decision
 
 SIGMA = 3.0  # Pixels.
 _VESSEL_EVIDENCE = 0.75
@@ -21,14 +23,14 @@ _CHANGED_PROBABILITY = 0.2
 SHIFT_CELL = 16  # Pixels a side that move together: a whole number of vectors.
 
 
-@dataclass(frozen=True, eq=False)
-class TemporalState:
+class TemporalState(NamedTuple):
     """All that one frame hands to the next. The first two are (rows, classes, columns)."""
 
     own: Array  # Each pixel's probabilities, averaged over time.
     local: Array  # Their local mean, averaged over time.
     brightness: np.ndarray
     usable: Array
+    shifts: np.ndarray = np.zeros((1, 1, 2), np.int16)  # See `shifted`. The last cell stands for any further.
 
     def shifted(self, shifts: np.ndarray | None) -> "TemporalState":
         """The state moved with the tissue. Each cell is taken from so many whole (rows, columns) away.
@@ -40,40 +42,31 @@ class TemporalState:
         rows, columns = self.brightness.shape
         if shifts.shape != (-(-rows // SHIFT_CELL), -(-columns // SHIFT_CELL), 2):
             raise InputError(f"shifts of shape {shifts.shape} do not fit a picture of {rows}×{columns}")
-
-        def moved(values: Array) -> Array:
-            planes = values.reshape(rows, values.size // (rows * columns), columns)
-            result = empty_on_same_device(planes, planes.shape)
-            _shift(planes.shape, planes, shifts, result)
-            return result.reshape(values.shape)
-
-        return TemporalState(*map(moved, (self.own, self.local, self.brightness, self.usable)))
+        return self._replace(shifts=np.ascontiguousarray(shifts))
 
 
-@PixelKernel
-def _shift(row: int, column: int, _: Tiles, values: Array, shifts: Array, result: Array) -> None:
-    rows, planes, columns = values.shape
+# One pixel, shifted so that every place falls outside it.
+_PIXEL = np.zeros((1, 1, 1), np.float32)
+NO_PAST = TemporalState(_PIXEL, _PIXEL, _PIXEL[0], _PIXEL[0], np.ones((1, 1, 2), np.int16))
+
+
+@inlined
+def _earlier_place(
+    shifts: Array, shape: tuple[int, int], row: int, column: int, columns: int
+) -> tuple[bool, int, int]:
+    """Whether a pixel's whole cell lay in the last picture, of this `shape`, and the pixel's row and column there."""
     cell = column // SHIFT_CELL
-    source, across = row + shifts[row // SHIFT_CELL, cell, 0], shifts[row // SHIFT_CELL, cell, 1]
+    y, x = min(row // SHIFT_CELL, shifts.shape[0] - 1), min(cell, shifts.shape[1] - 1)
+    source, across = row + shifts[y, x, 0], shifts[y, x, 1]
     start, stop = cell * SHIFT_CELL + across, min((cell + 1) * SHIFT_CELL, columns) + across
-    for plane in range(planes):
-        value = simd.splat(np.nan)
-        if 0 <= source < rows and start >= 0 and stop <= columns:
-            value = simd.load(values, (source, plane, column + across))
-        simd.store(result, (row, plane, column), value)
+    known = 0 <= source < shape[0] and start >= 0 and stop <= shape[1]
+    return known, source, column + across
 
 
-def steadily_within(values: Array, limit: float, temporal_state: TemporalState | None) -> Array:
+def steadily_within(values: Array, limit: float, past: TemporalState) -> Array:
     """1 where values ≤ limit, else 0. But a pixel near the limit stays on the side where it was."""
-    within, margin = empty_on_same_device(values, values.shape), _HYSTERESIS if temporal_state else 1.0
-    _within(
-        values.shape,
-        values,
-        limit / margin,
-        limit * margin,
-        temporal_state.usable if temporal_state else values,
-        within,
-    )
+    within, margin = empty_on_same_device(values, values.shape), 1.0 if past is NO_PAST else _HYSTERESIS
+    _within(values.shape, values, limit / margin, limit * margin, past.usable, past.shifts, within)
     return within
 
 
@@ -86,39 +79,31 @@ def _within(
     to_enter: float,
     to_stay: float,
     before: Array,
+    shifts: Array,
     result: Array,
 ) -> None:
-    value = simd.load(values, (row, column))
-    limit = simd.if_less(0.0, simd.load(before, (row, column)), to_stay, to_enter)
+    value, limit = simd.load(values, (row, column)), simd.splat(to_enter)
+    known, y, x = _earlier_place(shifts, before.shape, row, column, values.shape[1])
+    if known:
+        limit = simd.if_less(0.0, simd.load(before, (y, x)), to_stay, to_enter)
     simd.store(result, (row, column), simd.if_less(limit, value, 0.0, simd.if_less(value, np.inf, 1.0, 0.0)))
 
 
 def smooth(
-    probabilities: Array,
-    usable: Array,
-    brightness: np.ndarray,
-    thin: np.ndarray,
-    temporal_state: TemporalState | None,
-) -> tuple[Array, TemporalState]:
-    """Only `usable` pixels lend to their neighbours. `thin` is 1 for the channels of vessels, else 0."""
+    probabilities: Array, brightness: np.ndarray, thin: np.ndarray, past: TemporalState, rule: DecisionRule
+) -> tuple[Array, Layers, TemporalState]:
+    """The smoothed probabilities, what `decide` makes of them, and the state for the next frame.
+
+    Only familiar pixels lend to their neighbours. `thin` is 1 for the channels of vessels, else 0.
+    `probabilities` become part of the state, and are averaged with any past in place.
+    """
     shape = rows, _, columns = probabilities.shape
-    own, local = probabilities, local_mean(probabilities, usable, SIGMA)
-    if temporal_state is not None and temporal_state.own.shape == shape:
-        own = empty_on_same_device(probabilities, shape)
-        _average(
-            shape,
-            probabilities,
-            brightness,
-            temporal_state.own,
-            temporal_state.local,
-            temporal_state.brightness,
-            own,
-            local,
-        )
-    vessels, result = empty_on_same_device(own, (rows + 2, columns + 2)), empty_on_same_device(own, shape)
-    _vessel_shares((rows + 2, columns), own, thin, vessels)
-    _spare_vessels(shape, own, local, vessels, result)
-    return result, TemporalState(own, local, brightness, usable)
+    own, result = probabilities, empty_on_same_device(probabilities, shape)
+    now = TemporalState(own, local_mean(probabilities, rule.familiar, SIGMA), brightness, rule.familiar)
+    vessels, planes = empty_on_same_device(own, (rows + 2, columns + 2)), empty_planes(own)
+    _average(shape, past, thin, now, vessels)
+    _spare_vessels_and_decide(shape, own, now.local, vessels, rule, result, planes, tile=shape[1])
+    return result, layers_of(planes), now
 
 
 @inlined
@@ -127,8 +112,7 @@ def _gap(a: Vector, b: Vector) -> Vector:
 
 
 @inlined
-def _towards(newest: Array, past: Array, here: tuple[int, int, int], change: Vector) -> Vector:
-    new, old = simd.load(newest, here), simd.load(past, here)
+def _towards(new: Vector, old: Vector, change: Vector) -> Vector:
     return simd.if_less(change, 1.0, simd.multiply_add(new - old, NEWEST_WEIGHT, old), new)
 
 
@@ -137,44 +121,55 @@ def _average(
     row: int,
     column: int,
     _: Tiles,
-    newest: Array,
-    brightness: Array,
-    past_own: Array,
-    past_local: Array,
-    past_brightness: Array,
+    past: TemporalState,
+    thin: Array,
+    now: TemporalState,
+    vessels: Array,
+) -> None:
+    """Average `now` with the past. A pixel that changed, or had no reading, forgets its past at once.
+
+    `vessels` gets the probability of any vessel, within a border of zeros.
+    """
+    rows, labels, columns = now.own.shape
+    known, y, x = _earlier_place(past.shifts, past.usable.shape, row, column, columns)
+    change, vessel = simd.splat(np.inf), simd.splat(0.0)
+    if known:
+        level = simd.load(now.brightness, (row, column))
+        change = _gap(level, simd.load(past.brightness, (y, x))) / (level * _CHANGED_BRIGHTNESS)
+        for label in range(labels):
+            shift = _gap(simd.load(now.local, (row, label, column)), simd.load(past.local, (y, label, x)))
+            change = simd.maximum(change, shift * (1 / _CHANGED_PROBABILITY))
+        change = simd.if_less(-1.0, simd.load(past.own, (y, 0, x)), change, np.inf)
+    for label in range(labels):
+        here, there = (row, label, column), (y, label, x)
+        own = simd.load(now.own, here)
+        if known:
+            own = _towards(own, simd.load(past.own, there), change)
+            local = _towards(simd.load(now.local, here), simd.load(past.local, there), change)
+            simd.store(now.local, here, local)
+            simd.store(now.own, here, own)
+        if thin[label]:
+            vessel += own
+    simd.store(vessels, (row + 1, column + 1), simd.maximum(vessel, 0.0))
+    if row == 0:
+        simd.store(vessels, (0, column + 1), simd.splat(0.0))
+        simd.store(vessels, (rows + 1, column + 1), simd.splat(0.0))
+    if column == 0:
+        for line in range(row + 1 if row else 0, row + 2 if row + 1 < rows else row + 3):
+            vessels[line, 0] = vessels[line, columns + 1] = 0
+
+
+@PixelKernel
+def _spare_vessels_and_decide(
+    row: int,
+    column: int,
+    tiles: Tiles,
     own: Array,
     local: Array,
-) -> None:
-    """Fill `own`, and update `local`. A pixel that changed, or had no reading, forgets its past at once."""
-    level = simd.load(brightness, (row, column))
-    change = _gap(level, simd.load(past_brightness, (row, column))) / (level * _CHANGED_BRIGHTNESS)
-    for label in range(newest.shape[1]):
-        here = (row, label, column)
-        shift = _gap(simd.load(local, here), simd.load(past_local, here)) * (1 / _CHANGED_PROBABILITY)
-        change = simd.maximum(change, shift)
-    change = simd.if_less(-1.0, simd.load(past_own, (row, 0, column)), change, np.inf)
-    for label in range(newest.shape[1]):
-        here = (row, label, column)
-        simd.store(own, here, _towards(newest, past_own, here, change))
-        simd.store(local, here, _towards(local, past_local, here, change))
-
-
-@PixelKernel
-def _vessel_shares(row: int, column: int, _: Tiles, own: Array, thin: Array, shares: Array) -> None:
-    """The probability of any vessel, within a border of zeros. `row` counts that border."""
-    total = simd.splat(0.0)
-    if 0 < row <= own.shape[0]:
-        for label in range(len(thin)):
-            if thin[label]:
-                total += simd.load(own, (row - 1, label, column))
-    simd.store(shares, (row, column + 1), simd.maximum(total, 0.0))
-    if column == 0:
-        shares[row, 0] = shares[row, own.shape[2] + 1] = 0
-
-
-@PixelKernel
-def _spare_vessels(
-    row: int, column: int, _: Tiles, own: Array, local: Array, vessels: Array, result: Array
+    vessels: Array,
+    rule: DecisionRule,
+    result: Array,
+    planes: Array,
 ) -> None:
     """The local mean, except where a pixel and two of its neighbours are vessel: a line, not a speck."""
     centre = simd.load(vessels, (row + 1, column + 1))
@@ -190,3 +185,5 @@ def _spare_vessels(
         here = (row, label, column)
         kept = simd.if_less(evidence, _VESSEL_EVIDENCE, simd.load(local, here), simd.load(own, here))
         simd.store(result, here, kept)
+        simd.store(tiles[0], (label,), kept)
+    store_decision(row, column, tiles[0], rule, planes)

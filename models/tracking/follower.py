@@ -1,6 +1,7 @@
 """Maps of a stream of frames: the motion, the teaching kept current, and what may not be shown."""
 
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import NamedTuple
 
 import cv2
@@ -89,6 +90,15 @@ class Followed(NamedTuple):
     tracking: Tracking
 
 
+class _Tracked(NamedTuple):
+    """What a frame's motion settles for its map."""
+
+    used: CalibratedModel
+    taught: CurrentTeaching | None
+    past: TemporalState | None
+    shifts: np.ndarray | None
+
+
 class Follower:
     """Holds all that one stream remembers. For one thread; `submit` runs the renewals of teaching beside it."""
 
@@ -123,20 +133,16 @@ class Follower:
 
         Without `continues`, nothing is smoothed with the last frame.
         """
-        self.follow(cube, seconds)
         if calibrated_model is not self._given:
             self._change_to(calibrated_model, teaching)
             continues = False
-        taught = teaching and self._in_view(teaching)
-        motion, model = self._motion, calibrated_model.model
-        if taught and not (motion.blurred and taught.reading.states):
-            taught.keep_current(cube, motion, self._submit)
-        if self._taught and self._taught.teaching is teaching:
-            model = self._taught.model
-        if self._used is None or self._used.model is not model:
-            self._used = CalibratedModel(model, calibrated_model.calibration)
-        last, (state, shifts) = self._last, self._past(motion.pose) if continues else (None, None)
-        tissue_map = map_image(self._used, cube, display, state and state.shifted(shifts), self._compute)
+        track = cache(lambda: self._track(calibrated_model, teaching, cube, seconds, continues))
+        # The model is nearly always the last frame's, so the map is started before the motion is known.
+        expected = self._used if continues and self._used else track().used
+        tissue_map = map_image(expected, cube, display, lambda: track().past, self._compute)
+        (used, taught, state, shifts), motion, last = track(), self._motion, self._last
+        if used is not expected:
+            tissue_map = map_image(used, cube, display, state, self._compute)
         if taught:
             taught.note(tissue_map)
 
@@ -147,7 +153,9 @@ class Follower:
             calibrated_model.model,
             doubt,
             before.doubt_s + seconds - before.motion.seconds if doubt and before and before.doubt else 0.0,
-            None if display.plain else self._allow(tissue_map, model.card.roles, doubt, teaching is not None),
+            None
+            if display.plain
+            else self._allow(tissue_map, used.model.card.roles, doubt, teaching is not None),
             taught and taught.placed,
             tuple(
                 taught.reading.states
@@ -157,10 +165,23 @@ class Follower:
         )
         held = tracking.held_in(tissue_map)
         continued = bool(state and last and last.map.device == tissue_map.device)
-        self._last = Followed(
-            _shown(tissue_map, held, tracking), self._used, continued, shifts, held, tracking
-        )
+        self._last = Followed(_shown(tissue_map, held, tracking), used, continued, shifts, held, tracking)
         return self._last
+
+    def _track(
+        self, given: CalibratedModel, teaching: Teaching | None, cube: Cube, seconds: float, continues: bool
+    ) -> _Tracked:
+        self.follow(cube, seconds)
+        taught = teaching and self._in_view(teaching)
+        motion, model = self._motion, given.model
+        if taught and not (motion.blurred and taught.reading.states):
+            taught.keep_current(cube, motion, self._submit)
+        if self._taught and self._taught.teaching is teaching:
+            model = self._taught.model
+        if self._used is None or self._used.model is not model:
+            self._used = CalibratedModel(model, given.calibration)
+        state, shifts = self._past(motion.pose) if continues else (None, None)
+        return _Tracked(self._used, taught, state and state.shifted(shifts), shifts)
 
     def _change_to(self, calibrated_model: CalibratedModel, teaching: Teaching | None) -> None:
         """Taught points are read again at once. Without any, a new model or white starts the memory afresh."""

@@ -3,17 +3,20 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.ndimage import binary_erosion, binary_opening, gaussian_filter
+from scipy.spatial.distance import cdist
 
 from cortimap.camera.cube import Cube
 from cortimap.core.errors import InputError
 from cortimap.core.layers import LABELS
 from cortimap.core.tissue import ARTERIAL, BLOOD, HEALTHY, TUMOUR, UNDECIDED, VENOUS, Role
-from cortimap.models.maps import novelty
-from cortimap.models.maps.blur import block_means, local_mean
+from cortimap.models.maps import novelty, taught_picture
+from cortimap.models.maps.blur import block_means, local_mean, local_mean_at
 from cortimap.models.maps.colours import colour_map, stamped
-from cortimap.models.maps.decision import AbstentionMasks, Thresholds, decide, odds_of_likeliest
+from cortimap.models.maps.decision import DecisionRule, Thresholds, decide, odds_of_likeliest
 from cortimap.models.maps.mapping import DEFAULT, PLAIN, CalibratedModel, Display, map_image
+from cortimap.models.maps.smoothing import NEWEST_WEIGHT, TemporalState, smooth, steadily_within
 from cortimap.models.maps.summary import MapSummary
+from cortimap.models.rules import TaughtPicture
 from cortimap.models.teaching.labelling import Region, label_map, spectral_angles
 
 
@@ -34,7 +37,55 @@ def test_local_and_block_means_equal_numpys(shape, sigma, seed):
     ]
     with np.errstate(invalid="ignore"):
         np.testing.assert_allclose(local_mean(gappy, weights, sigma), blurred[0] / blurred[1], atol=1e-5)
+        at = local_mean_at(gappy, weights, sigma, np.argwhere(weights < 9).copy())
+        np.testing.assert_allclose(at, (blurred[0] / blurred[1]).swapaxes(1, 2).reshape(at.shape), atol=1e-5)
         np.testing.assert_allclose(block_means(gappy, weights)[0], pooled[0] / pooled[1], atol=1e-5)
+
+
+@given(st.integers(1, 40), st.integers(1, 60), st.integers(0, 99))
+def test_the_past_of_each_cell_comes_from_where_its_tissue_lay(rows, columns, seed):
+    random, ones = np.random.default_rng(seed), np.ones((rows, columns), np.float32)
+    new, old = (0.4 + 0.1 * random.random((rows, 2, columns), np.float32) for _ in range(2))
+    was_usable = random.integers(2, size=ones.shape).astype(np.float32)
+    shifts = random.integers(-3, 4, (-(-rows // 16), -(-columns // 16), 2), np.int16)
+    expected, still_usable = new.copy(), 0 * ones
+    for row, cell in np.ndindex(rows, shifts.shape[1]):
+        (down, across), here = shifts[row // 16, cell], np.arange(16 * cell, min(16 * cell + 16, columns))
+        if 0 <= row + down < rows and here[0] + across >= 0 and here[-1] + across < columns:
+            expected[row, :, here] += (1 - NEWEST_WEIGHT) * (
+                old[row + down, :, here + across] - new[row, :, here]
+            )
+            still_usable[row, here] = was_usable[row + down, here + across]
+    past = TemporalState(old, old, ones, was_usable).shifted(shifts)
+    rule = DecisionRule(np.array([1, 2], np.uint8), familiar=ones)
+    np.testing.assert_allclose(
+        smooth(new, ones, np.zeros(2, np.float32), past, rule)[2].own, expected, atol=1e-6
+    )
+    assert np.array_equal(steadily_within(ones, 1.0, past), still_usable)
+
+
+@given(st.integers(1, 70), st.integers(1, 90), st.integers(0, 99))
+def test_a_picture_matches_by_its_median_distance_over_all_tissue_and_over_cortex(rows, columns, seed):
+    random = np.random.default_rng(seed)
+    data, usable = (
+        random.random((rows, 7, columns), np.float32),
+        np.float32(random.random((rows, columns)) < 0.3),
+    )
+    usable[0, 0], labels = 1, random.choice(np.uint8([1, 2, 5]), usable.shape, p=[0.01, 0.01, 0.98])
+    matrix, spectra = random.normal(size=(7, 7)), random.random((int(random.integers(1, 30)), 7))
+    means, weights = block_means(data, usable)
+    gaps = cdist(local_mean(means, weights, 1.5).swapaxes(1, 2).reshape(-1, 7) @ matrix.T, spectra).min(
+        axis=1
+    )
+    with_cortex = np.zeros(weights.shape, bool)
+    with_cortex[*(np.argwhere(labels < 5) // 4).T] = True
+    found = [gaps[blocks.ravel()] for blocks in (weights > 0, with_cortex & (weights > 0))]
+    spread = [one[np.linspace(1e-6, len(one) - 1 + 1e-6, min(128, len(one))).astype(int)] for one in found]
+    gap = max(np.median(one) for one in spread if len(one))
+    for factor in (0.999, 1.001):
+        taught = taught_picture.stored(TaughtPicture(whitening=matrix, spectra=spectra, limit=factor * gap))
+        assert taught_picture.matches(data, usable, labels, np.uint8([1, 2]), taught) == (factor > 1)
+    assert taught_picture.matches(data, 0 * usable, labels, np.uint8([1, 2]), taught) is None
 
 
 def test_novelty_is_a_mahalanobis_distance(svm, scene, calibration):
@@ -92,7 +143,7 @@ def test_the_kernel_shows_a_class_from_the_odds_that_training_measures(seed):
     thresholds, ones = Thresholds.of(list(roles), roles, odds), np.ones((1, 150), np.float32)
     first = labels[table.argmax(axis=1)]
     enough = odds_of_likeliest(table, thresholds) >= [odds.get(label, np.inf) for label in first]
-    shown = decide(table.T[None].copy(), labels, AbstentionMasks(ones, ones, thresholds))[LABELS][0]
+    shown = decide(table.T[None].copy(), DecisionRule(labels, True, ones, ones, thresholds))[LABELS][0]
     assert np.array_equal(shown, np.where(enough & (table.max(axis=1) >= 0.4), first, UNDECIDED))
 
 

@@ -201,10 +201,13 @@ def test_smoothing_over_time_moves_with_the_tissue(surgery, shift):
         cube = surgery.calibration.to_cube(surgery.scene.render(0, offset))
         last = surgery.follower.map(surgery.model, surgery.teaching, cube, number / 14, DEFAULT)
     assert np.median(last.shifts, axis=(0, 1)).tolist() == list(shift)
-    # Away from the edges, all that the last frames knew has come along.
-    before, state = earlier.map.temporal_state, earlier.map.temporal_state.shifted(last.shifts)
-    came = np.roll(before.local, np.negative(shift), (0, 2))[16:-16, :, 16:-26]
-    assert np.mean(state.local[16:-16, :, 16:-26] == came) > 0.9
+    # Away from the edges, what the last frames knew has come along, and outweighs this frame.
+    came = np.roll(earlier.map.temporal_state.own, np.negative(shift), (0, 2))
+    kept, alone = (
+        np.nanmean(np.abs(one.temporal_state.own - came)[16:-16, :, 16:-26])
+        for one in (last.map, map_image(surgery.model, cube))
+    )
+    assert kept < alone / 2
     assert last.continues
     assert np.mean(last.map.labels != map_image(surgery.model, cube).labels) < 0.04
 

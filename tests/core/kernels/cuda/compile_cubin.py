@@ -16,6 +16,7 @@ from cortimap.camera.picture import colour_picture
 from cortimap.camera.simulation.scene import simulated_sensor
 from cortimap.core.choices import Device
 from cortimap.models.engines import runtime
+from cortimap.models.maps import novelty
 from cortimap.models.maps.mapping import CalibratedModel, Display, map_on
 from cortimap.models.model import Model
 from cortimap.models.self_test import blank_calibration
@@ -73,5 +74,5 @@ for name in ("svm", "forest", "taught", "cnn-live"):
             Device.CUDA, calibrated_model, calibration.white.pixels, Display(merge_blood=True), temporal_state
         )
         temporal_state = result.temporal_state
-    temporal_state.shifted(np.ones((1, 1, 2), np.int16))
     colour_picture(result.cube)
+novelty.distances(result.cube.device_array, calibrated_model.model.card.rules.novelty)

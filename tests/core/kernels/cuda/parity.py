@@ -18,8 +18,9 @@ from cortimap.core.kernels import gpu
 from cortimap.models import self_test
 from cortimap.models.engines import runtime
 from cortimap.models.engines.compute import Compute
+from cortimap.models.maps.decision import DecisionRule
 from cortimap.models.maps.mapping import DEFAULT, PLAIN, CalibratedModel, Display, map_on
-from cortimap.models.maps.smoothing import TemporalState
+from cortimap.models.maps.smoothing import TemporalState, smooth, steadily_within
 from cortimap.models.model import Model
 from cortimap.service.settings import Settings
 from cortimap.service.state import current_state
@@ -97,12 +98,17 @@ def test_the_temporal_state_is_shifted_alike():
     random = np.random.default_rng(0)
     planes = [random.random(shape, np.float32) for shape in [(18, 2, 37)] * 2 + [(18, 37)] * 2]
     shifts = random.integers(-3, 4, (2, 3, 2), np.int16)
-    expected = TemporalState(*planes).shifted(shifts)
-    found = TemporalState(
-        gpu.to_gpu(planes[0]), gpu.to_gpu(planes[1]), planes[2], gpu.to_gpu(planes[3])
-    ).shifted(shifts)
-    for name, values in vars(expected).items():
-        np.testing.assert_array_equal(gpu.to_host(getattr(found, name)), values)
+    newest, thin, results = planes[0] / 2 + 0.25, np.float32([0, 1]), []
+    for send in (np.copy, gpu.to_gpu):
+        past = TemporalState(
+            send(planes[0]), send(planes[1] / 9 + 0.45), 1 + 0 * planes[2], send(planes[3].round())
+        )
+        usable = steadily_within(send(planes[2] + 0.5), 1.0, past.shifted(shifts))
+        rule = DecisionRule(np.uint8([1, 2]), familiar=usable)
+        now = smooth(send(newest), past.brightness, thin, past.shifted(shifts), rule)[2]
+        results.append([gpu.to_host(values) for values in now])
+    for expected, found in zip(*results, strict=True):
+        np.testing.assert_allclose(found, expected, atol=1e-5)
 
 
 def test_stacked_cubes_and_sharp_pictures(shots):
