@@ -1,6 +1,7 @@
 """What a model file says about itself, in its ONNX metadata: one JSON value per key."""
 
 from datetime import UTC, datetime
+from functools import cache
 from importlib.metadata import version
 from typing import Annotated, Any, Self
 
@@ -20,7 +21,7 @@ Classes = Annotated[dict[Annotated[int, Field(ge=1, le=254)], str], Field(min_le
 class Provenance(BaseModel):
     """How a model came to be."""
 
-    software: str = Field(default_factory=lambda: f"cortimap {version('cortimap')}")
+    software: str = Field(default_factory=cache(lambda: f"cortimap {version('cortimap')}"))
     created: datetime = Field(default_factory=lambda: datetime.now(UTC).replace(microsecond=0))
     patients: list[str] = []
     captures: list[str] = []

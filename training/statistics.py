@@ -85,7 +85,7 @@ def _nearest_critical(
             TeachingPoint(row=y, column=x, tissue="healthy")
             for y, x in random.choice(places, _SIMILARITY_POINTS)
         ]
-        centre = np.mean([picture.lesson(point, metric).spectra.mean(axis=0) for point in points], axis=0)
+        centre = np.mean([lesson.spectra.mean(axis=0) for lesson in picture.lessons(points, metric)], axis=0)
         rule = healthy_similarity.describe(picture.spectra, picture.local, centre, 0)
         found.append(
             healthy_similarity.distances(labelled.cube.data, cortex, rule)[np.isin(labelled.labels, critical)]

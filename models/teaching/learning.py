@@ -8,19 +8,22 @@ spectra only, never position, so it follows tissue that moves.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from ...camera.cube import Cube
 from ...camera.sensor import Sensor
 from ...core.errors import InputError
+from ...core.kernels.parallel import kernel
 from ...core.tissue import Role, is_vessel, label_of, unstated_roles, with_role
 from ..card import ModelCard, Provenance
 from ..engines.blend import Blend, blend_graph
 from ..engines.linear import Linear
 from ..maps import healthy_similarity, novelty, taught_picture
-from ..maps.blur import local_mean
+from ..maps.blur import local_mean_at
 from ..maps.mapping import merged_vessels
+from ..maps.mixing import plane_of, product
 from ..maps.smoothing import SIGMA
 from ..model import Model
 from ..onnx_file import serialise
@@ -54,23 +57,41 @@ class Lesson:
     places: np.ndarray  # (pixels, 2): the row and column of each.
 
 
+@kernel
+def _values_at(values: np.ndarray, places: np.ndarray) -> np.ndarray:
+    result = np.empty((len(places), values.shape[1]))
+    for place in range(len(places)):
+        for channel in range(values.shape[1]):
+            result[place, channel] = values[places[place, 0], channel, places[place, 1]]
+    return result
+
+
 class Picture:
     """A cube with what teaching needs to know about it. Samples are (pixels, bands)."""
 
     def __init__(self, cube: Cube, usable: np.ndarray | None = None) -> None:
         self.cube, self.usable = cube, cube.readable if usable is None else usable
-        rows, columns = np.nonzero(self.usable)
-        step = max(1, len(rows) // _SAMPLE) | 1
-        self.places = rows[::step], columns[::step]
+        found = np.flatnonzero(self.usable)
+        self.places = np.column_stack(np.divmod(found[:: max(1, len(found) // _SAMPLE) | 1], cube.shape[1]))
+        self.weights = self.usable.astype(np.float32)
         self.spectra = self.sample(cube.data)
-        self.local = self.sample(local_mean(cube.data, self.usable.astype(np.float32), _NOISE_SIGMA))
 
     def sample(self, values: np.ndarray) -> np.ndarray:
         """(pixels, channels) float64 at the sampled places, from (rows, channels, columns)."""
-        return values[self.places[0], :, self.places[1]].astype(np.float64)
+        return _values_at(values, self.places)
 
-    def lesson(self, point: TeachingPoint, metric: np.ndarray) -> Lesson:
+    @cached_property
+    def local(self) -> np.ndarray:
+        """The local mean spectrum at each sampled place."""
+        return local_mean_at(self.cube.data, self.weights, _NOISE_SIGMA, self.places)
+
+    def lessons(self, points: Sequence[TeachingPoint], metric: np.ndarray) -> list[Lesson]:
         """`metric` whitens spectra. Taking alike pixels only keeps a point on a thin vessel pure."""
+        local = local_mean_at(self.cube.data, self.weights, _NOISE_SIGMA, self.places[::4].copy())
+        usual = 2 * np.median(_lengths((self.spectra[::4] - local) @ metric.T)) if len(local) else 0
+        return [self._lesson(point, metric, _ALIKE * usual) for point in points]
+
+    def _lesson(self, point: TeachingPoint, metric: np.ndarray, limit: float) -> Lesson:
         (rows, columns), row, column = self.cube.shape, point.row, point.column
         centre = self.cube.spectrum_at(row, column)
         if np.isnan(centre[0]):
@@ -83,8 +104,7 @@ class Picture:
         ]
         near = np.hypot(y - row, x - column) <= _RADIUS
         around = self.cube.spectra[y[near], x[near]].astype(np.float64)
-        usual = 2 * np.median(_lengths((self.spectra - self.local)[::4] @ metric.T))
-        alike = _lengths((around - centre) @ metric.T) <= _ALIKE * usual
+        alike = _lengths((around - centre) @ metric.T) <= limit
         return Lesson(point, around[alike], np.column_stack([y[near], x[near]])[alike])
 
 
@@ -96,7 +116,7 @@ def lessons_from(base: Model, cube: Cube, points: Sequence[TeachingPoint]) -> li
     named = [
         point.model_copy(update={"tissue": classes[label_of(point.tissue, classes)]}) for point in points
     ]
-    return [picture.lesson(point, metric) for point in named]
+    return picture.lessons(named, metric)
 
 
 def teach(base: Model, cube: Cube, lessons: Sequence[Lesson], *, sensor: Sensor | None = None) -> Model:
@@ -181,7 +201,7 @@ def _taught_rules(
         untested=[label for label in base.untested if label not in taught],
         healthy_similarity=similarity,
         taught_picture=taught_picture.describe(
-            picture.cube.data, picture.usable.astype(np.float32), np.array(statistics.covariance)
+            picture.cube.data, picture.weights, np.array(statistics.covariance)
         ),
     )
 
@@ -237,27 +257,32 @@ def _self_train(
     seed_counts = np.array([len(lesson.spectra) for lesson in lessons] + [0] * len(untaught))
     at_stake = np.array([card.roles.get(label) != Role.OTHER for label in card.labels[owners].tolist()])
     prior = covariance = np.array(statistics.covariance)
-    metric, weights = healthy_similarity.whitening(prior), picture.usable.astype(np.float32)
+    metric, data, weights = healthy_similarity.whitening(prior), picture.cube.data, picture.weights
     for _ in range(_ROUNDS):
-        shares = _mixture(means, covariance, log_priors).probabilities(picture.cube.data)
-        cortex = np.nan_to_num(at_stake.astype(np.float32) @ shares) * weights
-        local = picture.sample(local_mean(picture.cube.data, cortex, _NOISE_SIGMA))
-        unsmoothed, shares = picture.sample(shares), picture.sample(local_mean(shares, weights, SIGMA))
+        shares = _mixture(means, covariance, log_priors).probabilities(data)
+        cortex = product(plane_of(shares, at_stake.astype(np.float32)), weights)
+        unsmoothed, shares = picture.sample(shares), local_mean_at(shares, weights, SIGMA, picture.places)
         # Smoothing would hand thin vessels to the cortex, which would then learn to cover them.
         shares = np.where((unsmoothed @ thin > _SURE_VESSEL)[:, None], unsmoothed, shares)
-        tissue_shares = shares @ same_tissue
-        sure = tissue_shares.max(axis=1) > _SURE
-        spectra, components = picture.spectra[sure], (shares * (tissue_shares > _SURE)).argmax(axis=1)[sure]
-        members = np.eye(len(means))[components]
-        counts = members.sum(axis=0) + 1
-        found = (members.T @ spectra + means) / counts[:, None]
+        certain = shares @ same_tissue > _SURE
+        components = (shares * certain).argmax(axis=1)
+        sure = np.flatnonzero(certain[np.arange(len(certain)), components])
+        spectra, components = picture.spectra[sure], components[sure]
+        counts = np.bincount(components, minlength=len(means)) + 1
+        sums = np.eye(len(means))[components].T @ spectra
+        found = (sums + means) / counts[:, None]
         pull = np.minimum(counts, _PICTURE_WEIGHT)
         means = starts + (pull / (pull + seed_counts))[:, None] * (found - starts)
-        residuals = np.vstack([spectra - found[components], seeds - means.repeat(seed_counts, axis=0)])
-        own = (residuals.T @ residuals + len(prior) * prior) / (len(residuals) + len(prior))
+        residuals = spectra - found[components], seeds - means.repeat(seed_counts, axis=0)
+        own = (sum(one.T @ one for one in residuals) + len(prior) * prior) / (
+            len(spectra) + len(seeds) + len(prior)
+        )
         level = np.trace(metric @ own @ metric.T) / len(prior)
         tissue_means = (same_tissue * counts) @ found / (same_tissue @ counts)[:, None]
-        offsets = np.nan_to_num(local[sure] - tissue_means[components])[at_stake[components]]
+        cortical = at_stake[components]
+        offsets = local_mean_at(data, cortex, _NOISE_SIGMA, picture.places[sure[cortical]])
+        offsets -= tissue_means[components[cortical]]
+        offsets[np.isnan(offsets[:, 0])] = 0
         regional = offsets.T @ offsets / (len(offsets) + 1)
         covariance = (
             _OWN_COVARIANCE * own + (1 - _OWN_COVARIANCE) * level * prior + _REGIONAL_WEIGHT * regional
