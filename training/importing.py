@@ -6,7 +6,6 @@ from pathlib import Path
 
 import numpy as np
 import onnx
-from scipy.optimize import linear_sum_assignment
 
 from ..core.choices import BandAxis
 from ..core.errors import InputError, naming, reading
@@ -101,6 +100,8 @@ def _stated_labels(stated: Sequence[int] | Sequence[str] | None, classes: dict[i
 
 def _check_order(model: Model, cohort: Cohort, labels: list[int]) -> None:
     """Refuse outputs that fit the data far better in another order: they could paint tumour as healthy."""
+    from scipy.optimize import linear_sum_assignment  # Every training command would wait for this import.
+
     channels = np.searchsorted(model.card.labels, labels)
     confusion = np.zeros((256, len(labels)))
     for capture in cohort.captures[:: -(-len(cohort.captures) // 4)]:

@@ -46,6 +46,7 @@ def fit_pixel_model(cohort: Cohort, recipe: Recipe) -> Fitted:
     """The graph of an SVM, a forest or the recipe's estimator, checked against its own predictions."""
     spectra, labels = pixel_table(cohort, recipe.max_pixels, recipe.seed)
     settings: dict[str, Any]
+    export: Callable[[Any], onnx.GraphProto] | None
     if recipe.estimator is not None:
         from .foreign.estimators import fit_estimator
 
@@ -65,7 +66,7 @@ def fit_pixel_model(cohort: Cohort, recipe: Recipe) -> Fitted:
             labels, recipe.seed, lambda fitted, scored: [_fitted_on(fit, spectra, labels, fitted, scored)]
         )
     else:
-        estimator = fit(spectra, labels)
+        estimator: Any = fit(spectra, labels)
     settings["pixels"] = len(labels)
     if export is None:
         from .foreign.estimators import as_fitted

@@ -60,7 +60,9 @@ def fit_forest(spectra: np.ndarray, labels: np.ndarray, seed: int, depth: int | 
         weights = np.bincount(random.integers(len(labels), size=len(labels)), minlength=len(labels))
         pixels = np.flatnonzero(weights)
         sample = np.column_stack([pixels, targets[pixels], weights[pixels]]).astype(np.uint32)
-        arrays = _grow(ordered, ranks, sample, len(classes), depth or len(labels), random.integers(2**32))
+        arrays = _grow(
+            ordered, ranks, sample, len(classes), depth or len(labels), int(random.integers(2**32))
+        )
         return Tree(*(array.copy() for array in arrays))
 
     with ThreadPoolExecutor(thread_count(), "trees") as pool:
@@ -191,7 +193,7 @@ def _best_cut(
 
 
 @inlined
-def _partition(ranks: np.ndarray, sample: np.ndarray, last_left: int) -> int:
+def _partition(ranks: np.ndarray, sample: np.ndarray, last_left: Any) -> Any:
     """Move the rows whose rank is at most `last_left` to the front. Returns how many they are."""
     count = 0
     for row in range(len(sample)):

@@ -85,10 +85,10 @@ def _pack_part(trees: Sequence[Tree], bands: int) -> PackedTrees:
     tree = np.repeat(np.arange(len(trees)), sizes)
     roots = np.cumsum(sizes) - sizes
     split, classes = whole.left >= 0, whole.shares.shape[1]
-    children = np.column_stack([whole.left, whole.right]) + roots[tree, None]
-    levels = [roots]
+    children: np.ndarray = np.column_stack([whole.left, whole.right]) + roots[tree, None]
+    levels: list[np.ndarray] = [roots]
     while len(levels[-1]):
-        below = children[levels[-1]].ravel()
+        below: np.ndarray = children[levels[-1]].ravel()
         levels.append(below[split[below]])
     nodes = np.concatenate(levels)
     nodes = nodes[
