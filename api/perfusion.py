@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 
@@ -16,7 +15,7 @@ from ..core.errors import InputError, naming, size_text
 from ..core.files import write_whole
 from ..core.layers import BLOOD_CHANGE, SATURATION_CHANGE
 from ..models.maps.colours import png_bytes, stamped
-from ..models.perfusion.baseline import Baseline, Change
+from ..models.perfusion.baseline import NO_BLOOD, Baseline, Change
 from ..models.perfusion.figure import perfusion_figure
 from ..models.perfusion.guards import PerfusionDoubt
 from ..models.perfusion.regions import on_baseline, region_mean
@@ -99,7 +98,7 @@ class PerfusionBaseline:
     ) -> None:
         self._camera = camera or Camera()
         if is_recording(image):
-            found = next((one.cube for one in _recorded(Path(str(image)), at, 1)), None)
+            found = next((cube for _, cube in _recorded(Path(str(image)), at, 1)), None)
             if found is None:
                 raise InputError(f"{image}: holds no frame with references from {at:g} s on")
             self.cube = found
@@ -112,6 +111,7 @@ class PerfusionBaseline:
             self._baseline = Baseline(self.cube, self._motion.pose)
         self._still = still
         self.notes = [_UNTRACKABLE] * (self._motion.pose is None and not still)
+        self.notes += [NO_BLOOD] * (not self._baseline.shows_blood)
 
     def compare(self, image: Image) -> PerfusionChange:
         """The change in one frame or cube."""
@@ -125,11 +125,11 @@ class PerfusionBaseline:
         Frames that are damaged, or had no references that fit, are left out.
         """
         motion, path = self._motion, Path(path)
-        pages = (_Timed(None, self._camera.cube(page)) for page in self._camera.reader.read_all(path))
+        pages = ((None, page) for page in self._camera.reader.read_all(path))
         frames = _recorded(path, 0, every) if is_recording(path) else itertools.islice(pages, 0, None, every)
-        for count, (seconds, cube) in enumerate(frames, 1):
+        for count, (seconds, image) in enumerate(frames, 1):
             with naming(path):
-                change, motion = self._follow(cube, motion, _APART_S * count, seconds)
+                change, motion = self._follow(self._camera.cube(image), motion, _APART_S * count, seconds)
             yield change
 
     def _follow(
@@ -153,14 +153,9 @@ def is_recording(image: Image) -> bool:
     return isinstance(image, str | PathLike) and Path(image).suffix.lower() == SUFFIX
 
 
-class _Timed(NamedTuple):
-    seconds: float | None
-    cube: Cube
-
-
-def _recorded(path: Path, start_s: float, every: int) -> Iterator[_Timed]:
+def _recorded(path: Path, start_s: float, every: int) -> Iterator[tuple[float, Cube]]:
     with Recording(path) as recording:
         seconds = recording.frame_seconds
         for index in range(int(np.searchsorted(seconds, start_s)), len(seconds), every):
             if cube := recorded_cube(recording, index):
-                yield _Timed(float(seconds[index]), cube)
+                yield float(seconds[index]), cube

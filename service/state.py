@@ -98,6 +98,7 @@ class PerfusionState(BaseModel):
     baseline_taken: datetime
     doubt: PerfusionDoubt | None = Field(description="Why no change is shown anywhere in this frame's map.")
     advice: str | None
+    shows_blood: bool = Field(description="Without a band at 930 nm or above, that layer stays unknown.")
     regions: list[RegionState]
 
 
@@ -220,6 +221,7 @@ def perfusion_state(watch: PerfusionWatch, result: FrameResult | None) -> Perfus
         baseline_taken=record.taken,
         doubt=doubt,
         advice=doubt and doubt.advice,
+        shows_blood=watch.shows_blood,
         regions=[
             RegionState(number=number, row=row, column=column)
             for number in sorted(record.regions)

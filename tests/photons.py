@@ -8,6 +8,7 @@ from functools import cache
 
 import numpy as np
 
+import cortimap
 from cortimap.camera.absorption import absorption_at
 
 ANISOTROPY, INDEX = 0.8, 1.37
@@ -75,3 +76,10 @@ def random_cortex(wavelengths, random, change, filling=1.0, photons=3000):
         + reflectance(wavelengths, [(cm, b * more, level + s, *rest) for cm, b, s, *rest in layers], photons)
         for level, more in ((first, 1), (first + change / 100, filling))
     ]
+
+
+def measured(wavelengths, before, after):
+    """The product's change in saturation and in blood between two pictures of one spectrum each, guards included."""
+    baseline, later = (cortimap.read_cube(np.tile(one, (24, 24, 1)), wavelengths) for one in (before, after))
+    change = cortimap.PerfusionBaseline(baseline).compare(later)
+    return np.array([change.saturation[8, 8], change.blood[8, 8]], float)

@@ -9,14 +9,14 @@ from ...camera.cube import Cube
 from ...camera.wavelengths import describe_bands, same_bands
 from ...core.errors import InputError, size_text
 from ...core.layers import PERFUSION_LAYERS, SATURATION_CHANGE, Layers
-from ..maps.blur import BLOCK_SIDE
 from ..tracking.motion import Motion
 from ..tracking.pose import Pose, nodes
 from ..tracking.texture import texture_of
-from .blocks import blocks_at, blocks_of, enlarged, sliding_blocks, usable_pixels
+from .blocks import BLOCK_SIDE, blocks_at, blocks_of, enlarged, sliding_blocks, usable_pixels
 from .estimator import COORDINATES, estimator_for
-from .guards import LightCheck, PerfusionDoubt, is_covered, is_dyed, is_grey
+from .guards import LightCheck, PerfusionDoubt, is_covered, kinds_of
 
+NO_BLOOD = "the change in blood stays unknown: it needs a band at 930 nm or above"
 _SEEK_S = 0.5
 _SMOOTHING = np.array([0.25, 0.5, 0.25], np.float32)  # Over blocks, down and across.
 _MIN_SIDE = 2 * BLOCK_SIDE
@@ -28,15 +28,16 @@ class Change:
 
     layers: Layers
     doubt: PerfusionDoubt | None = None
-    blocks: np.ndarray | None = None  # (rows // 4, columns // 4, 2): what the layers were enlarged from.
     poses: tuple[Pose, Pose] | None = None  # The baseline's and this frame's, in one view.
+    blocks: tuple[np.ndarray, ...] = ()  # What the layers were enlarged from,
+    known: np.ndarray | None = None  # and where those are known.
     baseline: str | None = None  # Its identity, where one may replace another.
 
     @classmethod
     def unknown(
         cls, shape: tuple[int, int], doubt: PerfusionDoubt, poses: tuple[Pose, Pose] | None = None
     ) -> "Change":
-        return cls(dict.fromkeys(PERFUSION_LAYERS, np.full(shape, np.nan, np.float32)), doubt, None, poses)
+        return cls(dict.fromkeys(PERFUSION_LAYERS, np.full(shape, np.nan, np.float32)), doubt, poses)
 
 
 class Baseline:
@@ -57,20 +58,20 @@ class Baseline:
                 f"the baseline is {size_text(cube.shape)} pixels; expected a picture of {least} or more"
             )
         self._table, self._texture = sliding_blocks(cube, self._estimator), texture_of(cube.brightness)
-        self._light, self._pose, self._sought = LightCheck(self._estimator), pose, -np.inf
+        self._light, self.shows_blood = LightCheck(self._estimator), self._estimator.shows_blood
+        self._given = self._found = pose
+        self._sought: tuple[object, float] = None, -np.inf  # In which view, and when.
         still = Pose.first(cube.shape)  # This also compiles the kernels, before a live frame waits for them.
         if np.isnan(self.compare(cube, still, still).layers[SATURATION_CHANGE]).all():
             raise InputError("the baseline shows no tissue: it is all glare, drape, or as grey as gauze")
 
     def follow(self, cube: Cube, motion: Motion) -> Change:
         """The change in the frame whose motion this is."""
-        if motion.pose and not self._is_in(motion.pose) and motion.seconds - self._sought >= _SEEK_S:
-            self._pose, self._sought = motion.locate(self._texture) or self._pose, motion.seconds
-        if not (motion.pose and self._pose and self._is_in(motion.pose)):
+        if motion.pose is None or (own := self._pose_in(motion.pose.view, motion)) is None:
             return Change.unknown(cube.shape, PerfusionDoubt.VIEW_LOST)
         if motion.blurred:
-            return Change.unknown(cube.shape, PerfusionDoubt.BLURRED, (self._pose, motion.pose))
-        return self.compare(cube, self._pose, motion.pose)
+            return Change.unknown(cube.shape, PerfusionDoubt.BLURRED, (own, motion.pose))
+        return self.compare(cube, own, motion.pose)
 
     def check_fits(self, cube: Cube) -> None:
         """Raise InputError unless the cube has the baseline's size and bands."""
@@ -93,23 +94,28 @@ class Baseline:
         assert sources is not None
         now = blocks_of(cube, usable, estimator)
         before = blocks_at(self._table, sources, now.shape[1:])
-        seen, drape = np.isfinite(now[0] + now[-1] + before[0] + before[-1]), is_dyed(before, estimator)
-        tissue = seen & ~drape & ~is_grey(before)
-        if self._light.has_changed(before, now, tissue, drape & seen):
+        kinds = kinds_of(before, now, estimator)
+        if (relit := self._light.relit(before, now, kinds)) is None:
             return Change.unknown(cube.shape, PerfusionDoubt.LIGHT_CHANGED, (own_pose, pose))
-        known = tissue & ~is_covered(before, now, tissue)
+        known = kinds.tissue & ~(relit | is_covered(before[-1], now[-1], kinds))
         found = estimator.change(*(planes[:-1].reshape(COORDINATES, -1) for planes in (before, now)))
         saturation, blood = _smoothed(found.reshape(2, *known.shape), known)
-        blocks = np.clip(saturation, -100, 100), 100 * np.expm1(np.minimum(blood, 3))
-        hidden = (enlarged(known.view(np.uint8), cube.shape, cv2.INTER_NEAREST) & usable) == 0
-        layers = {
-            layer: np.where(hidden, np.float32(np.nan), enlarged(plane, cube.shape))
-            for layer, plane in zip(PERFUSION_LAYERS, blocks, strict=True)
-        }
-        return Change(layers, None, np.where(known[..., None], np.dstack(blocks), np.nan), (own_pose, pose))
+        blocks = (
+            np.clip(saturation, -100, 100),
+            np.expm1(np.minimum(blood, 3)) * (100 if self.shows_blood else np.nan),
+        )
+        layers = dict(
+            zip(PERFUSION_LAYERS, (enlarged(plane, known, usable) for plane in blocks), strict=True)
+        )
+        return Change(layers, None, (own_pose, pose), blocks, known)
 
-    def _is_in(self, pose: Pose) -> bool:
-        return self._pose is not None and self._pose.view is pose.view
+    def _pose_in(self, view: object, motion: Motion) -> Pose | None:
+        if known := next((pose for pose in (self._given, self._found) if pose and pose.view is view), None):
+            return known
+        if self._sought[0] is view and motion.seconds - self._sought[1] < _SEEK_S:
+            return None
+        self._found, self._sought = motion.locate(self._texture), (view, motion.seconds)
+        return self._found
 
 
 def _smoothed(planes: np.ndarray, known: np.ndarray) -> list[np.ndarray]:

@@ -1,6 +1,7 @@
 """A cube as the mean spectra of blocks of 4×4 pixels. Light spreads about that far in tissue, and one pixel is noisy.
 
-A block is described by its planes: the estimator's coordinates, then the log of its brightness.
+A block is described by its planes: the estimator's coordinates, then the log of its brightness. Only its first and
+third rows are read, which halves the time: aligning the bands has already mixed the other two into them.
 """
 
 import cv2
@@ -8,15 +9,17 @@ import numpy as np
 
 from ...camera.cube import Cube
 from ...core.kernels import simd
-from ...core.kernels.parallel import kernel
-from ..maps.blur import BLOCK_SIDE, block_means
+from ...core.kernels.parallel import Share, kernel, parallel_kernel, shared_range
+from ...core.kernels.simd import LANES
 from ..tracking.pose import CELL
 from .estimator import COORDINATES, Estimator
 
+BLOCK_SIDE = 4
 PLANES = COORDINATES + 1
+_READ = np.array([[1] * BLOCK_SIDE, [0] * BLOCK_SIDE] * 2, np.float32)
+_MIN_USABLE = 5  # Of the eight pixels that are read.
 _GLARE_RIM = np.ones((3, 3), np.uint8)
-_MIN_USABLE = 0.6  # Of a block's pixels.
-_BORDER = 2.0  # Pixels by which a block may jut out of the baseline's picture.
+_BORDER = 0.3  # Pixels by which a block may jut out of the baseline's picture.
 
 
 def usable_pixels(cube: Cube) -> np.ndarray:
@@ -25,13 +28,12 @@ def usable_pixels(cube: Cube) -> np.ndarray:
 
 
 def blocks_of(cube: Cube, usable: np.ndarray, estimator: Estimator) -> np.ndarray:
-    """float32 (planes, rows // 4, columns // 4). NaN where too few pixels are usable."""
+    """float32 (planes, rows // 4, columns // 4). The last is NaN where too few pixels are usable."""
     rows, columns = (size // BLOCK_SIDE for size in cube.shape)
-    means, totals = block_means(cube.device_array, cube.brightness * usable)
-    counts = _sums(usable)[: rows * BLOCK_SIDE : BLOCK_SIDE, : columns * BLOCK_SIDE : BLOCK_SIDE]
+    sums = np.empty((rows, cube.bands + 2, columns), np.float32)
+    _sum_blocks(cube.data, cube.brightness, usable, sums)
     planes = np.empty((PLANES, rows, columns), np.float32)
-    planes[:-1] = estimator.coordinates(means)[:rows, :, :columns].swapaxes(0, 1)
-    planes[-1] = _log_brightness(totals[:rows, :columns], counts)
+    _describe(sums, estimator, planes.swapaxes(0, 1))
     return planes
 
 
@@ -42,10 +44,13 @@ def sliding_blocks(cube: Cube, estimator: Estimator) -> np.ndarray:
     """
     usable, (rows, columns) = usable_pixels(cube), np.subtract(cube.shape, BLOCK_SIDE - 1)
     weights = cube.brightness * usable
-    sums = np.stack([_sums(np.nan_to_num(band) * weights) for band in cube.data.swapaxes(0, 1)], axis=1)
-    table = simd.aligned_empty(rows * columns * simd.LANES).reshape(rows, columns, -1)
-    table[..., :COORDINATES] = estimator.coordinates(sums)[:rows, :, :columns].swapaxes(1, 2)
-    table[..., COORDINATES:] = _log_brightness(_sums(weights), _sums(usable))[:rows, :columns, None]
+    summed = *(np.nan_to_num(band) * weights for band in cube.data.swapaxes(0, 1)), weights, usable
+    sums = np.stack(
+        [cv2.filter2D(plane.astype(np.float32), -1, _READ, None, (0, 0)) for plane in summed], axis=1
+    )
+    table = simd.aligned_empty(rows * columns * LANES).reshape(rows, columns, -1)
+    table[..., PLANES:] = 0
+    _describe(sums[:rows, :, :columns], estimator, table[..., :PLANES].swapaxes(1, 2))
     return table
 
 
@@ -56,28 +61,78 @@ def blocks_at(table: np.ndarray, sources: np.ndarray, shape: tuple[int, ...]) ->
     return planes
 
 
-def enlarged(plane: np.ndarray, shape: tuple[int, int], method: int = cv2.INTER_LINEAR) -> np.ndarray:
-    """One value per block at the cube's size. The pixels beyond the last whole block take its value."""
-    padded = cv2.copyMakeBorder(plane, 0, 1, 0, 1, cv2.BORDER_REPLICATE)
-    return cv2.resize(padded, None, None, BLOCK_SIDE, BLOCK_SIDE, method)[: shape[0], : shape[1]]
+def enlarged(plane: np.ndarray, known: np.ndarray, usable: np.ndarray) -> np.ndarray:
+    """One float32 per block at the size of `usable`. NaN where the block is not `known`, or the pixel not usable."""
+    across, shown = (
+        cv2.resize(
+            cv2.copyMakeBorder(one, 0, 0, 0, 1, cv2.BORDER_REPLICATE), None, None, BLOCK_SIDE, 1, method
+        )
+        for one, method in ((plane, cv2.INTER_LINEAR), (known.view(np.uint8), cv2.INTER_NEAREST))
+    )
+    result = np.empty(usable.shape, np.float32)
+    _enlarge_down(across, shown, usable, result)
+    return result
 
 
-def _sums(picture: np.ndarray) -> np.ndarray:
-    return cv2.boxFilter(picture, -1, (BLOCK_SIDE,) * 2, None, (0, 0), normalize=False)
-
-
-def _log_brightness(totals: np.ndarray, counts: np.ndarray) -> np.ndarray:
+def _describe(sums: np.ndarray, estimator: Estimator, planes: np.ndarray) -> None:
+    """From (rows, bands + 2, columns) sums of reflectance, brightness and pixels to (rows, planes, columns)."""
+    planes[:, :-1] = estimator.coordinates(sums[:, :-2])
     with np.errstate(invalid="ignore", divide="ignore"):
-        return np.log(totals / np.where(counts >= _MIN_USABLE * BLOCK_SIDE**2, counts, np.float32(np.nan)))
+        planes[:, -1] = np.log(
+            sums[:, -2] / np.where(sums[:, -1] >= _MIN_USABLE, sums[:, -1], np.float32(np.nan))
+        )
+
+
+@parallel_kernel
+def _sum_blocks(
+    share: Share, data: np.ndarray, brightness: np.ndarray, usable: np.ndarray, sums: np.ndarray
+) -> None:
+    _, bands, columns = data.shape
+    lines = np.zeros((3, columns + BLOCK_SIDE * LANES), np.float32)  # Two rows' weights, and their sum.
+    for block in shared_range(share, len(sums)):
+        top = block * BLOCK_SIDE
+        for column in range(0, columns, LANES):
+            for line in range(2):
+                place = (top + 2 * line, column)
+                simd.store(lines, (line, column), simd.load(brightness, place) * simd.load(usable, place))
+        for channel in range(bands + 2):
+            for column in range(0, columns, LANES):
+                total = simd.splat(0.0)
+                for line in range(2):
+                    term = weight = simd.load(lines, (line, column))
+                    if channel < bands:
+                        term = weight * simd.load(data, (top + 2 * line, channel, column))
+                        simd.prefetch(data, (top + 2 * line, channel, column + 2 * columns))
+                    total += simd.if_less(0.0, weight, term if channel <= bands else simd.splat(1.0), 0.0)
+                simd.store(lines, (2, column), total)
+            for column in range(0, sums.shape[2], LANES):
+                a, b, c, d = simd.load_interleaved(lines, (2, column * BLOCK_SIDE), (0, 1, 2, 3))
+                simd.store(sums, (block, channel, column), a + b + c + d)
+
+
+@kernel
+def _enlarge_down(across: np.ndarray, shown: np.ndarray, usable: np.ndarray, result: np.ndarray) -> None:
+    last = len(across) - 1
+    for row in range(len(result)):
+        place = min(max((row - 1) / BLOCK_SIDE, 0), last)  # The rows that were read lie about the second.
+        upper, lower, own = int(place), min(int(place) + 1, last), min(row // BLOCK_SIDE, last)
+        for column in range(0, result.shape[1], LANES):
+            value = simd.load(across, (upper, column))
+            value += (simd.load(across, (lower, column)) - value) * (place - upper)
+            wanted = simd.load(shown, (own, column)) * simd.load(usable, (row, column))
+            simd.store(result, (row, column), simd.if_less(0.0, wanted, value, np.nan))
 
 
 @kernel
 def _sample(table: np.ndarray, sources: np.ndarray, planes: np.ndarray) -> None:
     middle, last = (BLOCK_SIDE - 1) / 2, (table.shape[0] - 1, table.shape[1] - 1)
-    found = simd.new_tile(1)
+    found, line = simd.new_tile(1), np.empty(sources.shape[1:])
     for row in range(planes.shape[1]):
         y = (row * BLOCK_SIDE + middle + 0.5) / CELL + 0.5
-        line = sources[int(y)] + y % 1 * (sources[int(y) + 1] - sources[int(y)]) - middle
+        for node in range(len(line)):
+            for axis in range(2):
+                above, below = sources[int(y), node, axis], sources[int(y) + 1, node, axis]
+                line[node, axis] = above + y % 1 * (below - above) - middle
         for column in range(planes.shape[2]):
             x = (column * BLOCK_SIDE + middle + 0.5) / CELL + 0.5
             node = int(x)
@@ -88,6 +143,8 @@ def _sample(table: np.ndarray, sources: np.ndarray, planes: np.ndarray) -> None:
                 continue
             down, across = min(max(down, 0), last[0] - 1e-3), min(max(across, 0), last[1] - 1e-3)
             top, left = int(down), int(across)
+            for corner in range(4):
+                simd.prefetch(table, (top + corner // 2, left + 4 * BLOCK_SIDE + corner % 2, 0))
             upper, lower = simd.load(table, (top, left, 0)), simd.load(table, (top + 1, left, 0))
             upper += (simd.load(table, (top, left + 1, 0)) - upper) * (across - left)
             lower += (simd.load(table, (top + 1, left + 1, 0)) - lower) * (across - left)

@@ -25,7 +25,7 @@ def lamp_changes(wavelengths: np.ndarray, theatre_lamps: float = 0.05) -> np.nda
 
 
 def random_pairs(wavelengths: np.ndarray, count: int, seed: int) -> Pairs:
-    """From pale cortex to a vessel, under a wet sheen, at wavelengths of 600–1000 nm."""
+    """From pale cortex to a vessel, under a wet sheen, at wavelengths of 630–1000 nm."""
     random = np.random.default_rng(seed)
 
     def between(low: float, high: float) -> np.ndarray:
@@ -34,22 +34,28 @@ def random_pairs(wavelengths: np.ndarray, count: int, seed: int) -> Pairs:
     def normal(spread: float) -> np.ndarray:
         return spread * random.standard_normal((count, 1), np.float32)
 
-    shifted = np.clip(wavelengths + _FILTER_NM[:, None], 600, 1000)
+    shifted = np.minimum(wavelengths + _FILTER_NM[:, None], 1000)
     oxy, deoxy, water = (np.mean(column, axis=0) for column in absorption_at(shifted) or ())
     first = between(0.3, 0.98)
     second = np.where(between(0, 1) < 0.7, np.clip(first + normal(0.3), 0.02, 1), first + normal(0.01))
-    blood, filling = 0.045 * np.exp(normal(0.75)), normal(0.25)
-    rest = between(0.55, 0.9) * water + between(0, 0.03) * (wavelengths / 800).astype(np.float32) ** -3
-    scattering = 10 * np.exp(normal(0.35) - between(0.5, 2) * np.log(wavelengths / 800).astype(np.float32))
-    vessel_cm, sheen = between(0, 0.01) + 1e-5, between(0, 0.25) ** 2
+    blood, filling = 0.01 * 40 ** between(0, 1), normal(0.3)
+    tilt = np.log(wavelengths / 800).astype(np.float32)
+    rest = between(0.55, 0.9) * water + between(0, 0.03) * np.exp(-3 * tilt)
+    scattering = 10 * np.exp(normal(0.35) - between(0.5, 2) * tilt)
+    vessel_cm, sheen = 0.01 * between(0, 1) ** 4 + 1e-5, 0.06 * between(0, 1) ** 4
+    path = between(
+        0.85, 1.25
+    )  # Layers, the surface and the angle of view lengthen or shorten the light's way.
 
     def log_reflectance(saturation: np.ndarray, blood: np.ndarray, scattering: np.ndarray) -> np.ndarray:
         whole_blood = deoxy + saturation * (oxy - deoxy)
         packed = -np.expm1(-2 * vessel_cm * whole_blood) / (2 * vessel_cm)  # A vessel shades its own core.
-        return np.log(_diffuse_reflectance(blood * packed + rest, scattering) + sheen)
+        return path * np.log(_diffuse_reflectance(blood * packed + rest, scattering) + sheen)
 
+    # Starved cells swell, and then scatter differently.
+    swelling = (0.25 + 3 * np.abs(second - first)) * (normal(0.15) + normal(0.2) * tilt)
     before = log_reflectance(first, blood, scattering)
-    after = log_reflectance(second, blood * np.exp(filling), scattering * np.exp(normal(0.04)))
+    after = log_reflectance(second, blood * np.exp(filling), scattering * np.exp(swelling))
     return Pairs(before, after, 100 * (second - first)[:, 0], filling[:, 0])
 
 

@@ -21,24 +21,31 @@ from .diffusion import Pairs, camera_errors, lamp_changes, random_pairs
 COORDINATES, OF_CHANGE, OF_TISSUE = 8, 3, 5
 _LEADING = 4  # Coordinates of the mean that even a poor camera gives well.
 _FACTORS = 4 + COORDINATES + _LEADING + _LEADING * (_LEADING + 1) // 2
-_TERMS = OF_TISSUE * _FACTORS
-_RANGE_NM = 600, 1000  # Of the absorption table.
+_RANGE_NM = 630, 1000  # Below, blood absorbs too much for diffusion theory. Above, the absorption table ends.
 _MIN_BANDS = 5
-_PAIRS = 12_000
-_NOISE = 0.004  # Of a band's log, once neighbouring pixels are averaged.
+_WATER_NM = 930
+_PAIRS = 20_000
+_NOISE = 0.01  # Of a band's log, once neighbouring pixels are averaged.
 _UNNOTICED_LIGHT = 0.1  # In the units of `lamp_changes`.
 _MAX_ERROR_POINTS = 6.0
 
 
 @dataclass(frozen=True, eq=False)
 class Estimator:
-    used: np.ndarray  # The indices of the bands within the absorption table.
+    used: np.ndarray  # The indices of the bands within 630–1000 nm.
     wavelengths: np.ndarray  # Of those.
     basis: np.ndarray  # (coordinates, used bands), scaled so that a vector's length is an RMS over the bands.
-    strongest: float  # The length of the most coloured tissue's coordinates.
-    _centre: np.ndarray
+    centre: np.ndarray  # The mean coordinates of tissue.
+    whitening: (
+        np.ndarray
+    )  # (coordinates, coordinates): from the rest to standard deviations, camera errors included.
     _scale: np.ndarray
     _weights: np.ndarray
+
+    @property
+    def shows_blood(self) -> bool:
+        """Blood is measured against water. Without water's band, a change of oxygen passes for one of blood."""
+        return bool(self.wavelengths.max() >= _WATER_NM)
 
     def coordinates(self, spectra: np.ndarray) -> np.ndarray:
         """float32 (rows, coordinates, columns) of (rows, bands, columns) reflectances. NaN unless all are positive."""
@@ -49,7 +56,10 @@ class Estimator:
 
     def change(self, before: np.ndarray, after: np.ndarray) -> np.ndarray:
         """float32 (2, places) from two (coordinates, places): saturation in points, and the blood's log ratio."""
-        return _combined_terms(before, after, self._centre, self._scale, self._weights)[:2]
+        slopes = _weighted_factors(before, after, self.centre, self._scale, self._weights)[: 2 * OF_TISSUE]
+        return np.einsum(
+            "oap,ap->op", slopes.reshape(2, OF_TISSUE, -1), after[:OF_TISSUE] - before[:OF_TISSUE]
+        )
 
 
 def estimator_for(wavelengths: np.ndarray | None) -> Estimator:
@@ -76,17 +86,22 @@ def _fitted(bands_nm: tuple[float, ...]) -> Estimator:
     )
     clean = basis @ pairs.before.T
     centre, scale = clean.mean(axis=1), 1 / np.hypot(clean.std(axis=1), 0.002)
-    terms = _combined_terms(before, after, centre, scale, simd.pack_matrix(np.eye(_TERMS))).astype(np.float64)
+    factors = _weighted_factors(before, after, centre, scale, simd.pack_matrix(np.eye(_FACTORS)))[:_FACTORS]
+    terms = ((after - before)[:OF_TISSUE, None] * factors).reshape(-1, _PAIRS).astype(np.float64)
     truth = np.array([pairs.saturation, pairs.blood])
-    weights = np.linalg.solve(terms @ terms.T + 1e-4 * np.eye(_TERMS), terms @ truth.T).T
+    weights = np.linalg.solve(terms @ terms.T + 1e-4 * np.eye(len(terms)), terms @ truth.T).T
     error = np.sqrt(np.mean(np.square(weights[0] @ terms - pairs.saturation)))
     if error > _MAX_ERROR_POINTS:
         raise InputError(
-            f"{unfit}: even in theory they err by {error:.0f} points, and the limit is {_MAX_ERROR_POINTS:.0f}; "
+            f"{unfit}: even in theory they err by {error:.1f} points, and the limit is {_MAX_ERROR_POINTS:.0f}; "
             "bands on both sides of 800 nm, from 700 nm or below, do best"
         )
-    strongest = float(np.quantile(np.linalg.norm(basis @ pairs.after.T, axis=0), 0.999))
-    return Estimator(used, wavelengths, basis, strongest, centre, scale, simd.pack_matrix(weights))
+    whitening = np.linalg.inv(np.linalg.cholesky(np.cov(after) + 1e-9 * np.eye(COORDINATES))).astype(
+        np.float32
+    )
+    return Estimator(
+        used, wavelengths, basis, centre, whitening, scale, simd.pack_matrix(weights.reshape(-1, _FACTORS))
+    )
 
 
 def _basis(pairs: Pairs, errors: np.ndarray) -> np.ndarray:
@@ -101,13 +116,13 @@ def _basis(pairs: Pairs, errors: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def _combined_terms(
+def _weighted_factors(
     before: np.ndarray, after: np.ndarray, centre: np.ndarray, scale: np.ndarray, weights: np.ndarray
 ) -> np.ndarray:
-    """(outputs, places): the packed `weights` times every product of a difference and a factor of the path length."""
+    """(outputs, places): the packed `weights` times the factors on which the path length depends."""
     result = np.empty((weights.shape[0] * weights.shape[2], before.shape[1]), np.float32)
     mean, factors = simd.new_tile(COORDINATES), simd.new_tile(_FACTORS)
-    terms, sums = simd.new_tile(_TERMS), simd.new_tile(len(result))
+    sums = simd.new_tile(len(result))
     for place in range(0, before.shape[1], simd.LANES):
         oddness = simd.splat(0.0)
         for axis in range(COORDINATES):
@@ -134,11 +149,7 @@ def _combined_terms(
                 for other in range(axis + 1):
                     simd.store(factors, (count + 1 + other,), score * simd.load(mean, (other,)) * trust)
                 count += axis + 2
-        for axis in range(OF_TISSUE):
-            step = simd.load(after, (axis, place)) - simd.load(before, (axis, place))
-            for factor in range(_FACTORS):
-                simd.store(terms, (axis * _FACTORS + factor,), step * simd.load(factors, (factor,)))
-        simd.matrix_product(weights, terms, sums)
+        simd.matrix_product(weights, factors, sums)
         for output in range(len(result)):
             simd.store(result, (output, place), simd.load(sums, (output,)))
     return result

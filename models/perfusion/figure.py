@@ -9,7 +9,7 @@ from PIL import Image, ImageDraw, ImageFont
 from ...core.layers import Layer, Layers
 from ..maps.fonts import font_for
 
-_WIDTH, _MARGIN, _LINE, _FONT_SIZE = 520, 16, 24, 16
+_WIDTH, _MARGIN, _LINE, _FONT_SIZE = 600, 16, 24, 15
 
 
 def perfusion_figure(picture: np.ndarray, layers: Layers) -> np.ndarray:

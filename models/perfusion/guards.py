@@ -1,22 +1,26 @@
 """Where a difference from the baseline is not one of perfusion. Arguments are planes, as `blocks` makes them."""
 
 from enum import StrEnum
+from typing import NamedTuple
 
 import cv2
 import numpy as np
 
+from ...core.kernels import simd
+from ...core.kernels.parallel import inlined, kernel
 from .diffusion import lamp_changes
-from .estimator import OF_CHANGE, OF_TISSUE, Estimator
+from .estimator import COORDINATES, OF_CHANGE, Estimator
 
 # Lengths of coordinates, which are an RMS of log reflectance. Ten points of saturation are about 0.02.
 _GREY = 0.028  # Gauze and steel are less coloured. The palest cortex of the paper's camera has 0.04.
-_DYED = 0.06  # In the directions that blood and water leave alone. That camera's errors reach 0.035.
+_DYED = 14.0  # Standard deviations from tissue. Real brains reach 11, and a drape has about 27.
 _STRANGE_CHANGE, _STRANGE_SHARE = 0.02, 0.25  # A change may leave the tissue's directions by so much.
 _SHADE, _SHADE_PER_CHANGE = 0.2, 2.0  # Likewise in log brightness, beside the rest of the field.
 _PATTERN_FLOOR, _OTHER_PATTERN = 4e-4, 0.6
-_LAMP_SHIFT, _LAMP_MISFIT = 0.004, 0.6
+_LAMP_SHIFT, _SPOT_SHIFT, _LAMP_MISFIT = 0.004, 0.008, 0.6
+_TILE = 6  # Blocks. One block is too noisy to tell a lamp from oxygen.
 _WITNESS_SHIFT, _MIN_WITNESSES = 0.006, 0.02  # The second is a share of the picture.
-_SAMPLES = 600
+_SAMPLES = 300
 _RIM = np.ones((3, 3), np.uint8)
 
 
@@ -42,29 +46,32 @@ class PerfusionDoubt(StrEnum):
         }[self]
 
 
-def is_dyed(planes: np.ndarray, estimator: Estimator) -> np.ndarray:
-    """Where a colour is none that blood can give, as a drape's."""
-    return (_squared(planes[OF_TISSUE - 1 : -1]) > _DYED**2) | (
-        _squared(planes[:-1]) > (1.5 * estimator.strongest) ** 2
-    )
+class Kinds(NamedTuple):
+    """(rows, columns) of blocks."""
+
+    tissue: np.ndarray  # Seen in both frames, and at the baseline neither grey nor dyed, nor next to a drape.
+    drape: np.ndarray  # Seen in both, and at the baseline of a colour that blood cannot give.
+    size: np.ndarray  # Of the change of the spectrum.
+    strange: np.ndarray  # That change is none that tissue can make, or has left the block grey or dyed.
 
 
-def is_grey(planes: np.ndarray) -> np.ndarray:
-    return _squared(planes[:-1]) < _GREY**2
+def kinds_of(before: np.ndarray, now: np.ndarray, estimator: Estimator) -> Kinds:
+    flags, size = np.empty((3, *now.shape[1:]), np.uint8), np.empty(now.shape[1:], np.float32)
+    first, second, sorts = (array.reshape(len(array), -1) for array in (before, now, flags))
+    _sort_blocks(first, second, sorts, size.reshape(-1), estimator.centre, estimator.whitening)
+    tissue, drape, strange = flags.view(bool)
+    return Kinds(tissue & ~_with_rim(drape), drape, size, strange)
 
 
-def is_covered(before: np.ndarray, now: np.ndarray, tissue: np.ndarray) -> np.ndarray:
-    """Where the `tissue` of the baseline lies under something, a sheen or a shadow, with a rim for mixed blocks."""
-    step = now - before
-    size = np.sqrt(_squared(step[:-1]))
-    strange = _squared(step[OF_CHANGE:-1]) > np.square(_STRANGE_CHANGE + _STRANGE_SHARE * size)
-    known = tissue & ~np.isnan(step[-1])
-    if not known.any():
+def is_covered(was: np.ndarray, brightness: np.ndarray, kinds: Kinds) -> np.ndarray:
+    """Where the tissue lies under something, a sheen or a shadow, from its log brightness then and now."""
+    tissue, _, size, strange = kinds
+    if not tissue.any():
         return tissue
-    brighter = step[-1] - _quantile(step[-1][known][:: max(known.size // _SAMPLES, 1)], 0.5)
+    brighter = brightness - was
+    brighter -= _quantile(brighter.take(_some(tissue)), 0.5)
     shaded = np.abs(brighter) > _SHADE + _SHADE_PER_CHANGE * size
-    found = (strange | shaded | is_grey(now) | _has_other_pattern(before[-1], brighter)) & known
-    return cv2.dilate(found.view(np.uint8), _RIM).view(bool)
+    return _with_rim((strange | shaded | _has_other_pattern(was, brighter, tissue)) & tissue)
 
 
 class LightCheck:
@@ -74,36 +81,52 @@ class LightCheck:
         lamps = [estimator.basis @ lamp_changes(estimator.wavelengths, share).T for share in (0.05, 0.5, 2)]
         self._beside_lamps = np.array([np.eye(len(lamp)) - lamp @ np.linalg.pinv(lamp) for lamp in lamps])
 
-    def has_changed(self, before: np.ndarray, now: np.ndarray, tissue: np.ndarray, drape: np.ndarray) -> bool:
-        """If nearly all of the drape has shifted alike, or most of the tissue in the shape that a lamp gives."""
-        if (
-            np.count_nonzero(drape) >= _MIN_WITNESSES * drape.size
-            and (steps := _steps(before, now, drape)).size
-        ):
-            shift = _quantile(steps, 0.5)
+    def relit(self, before: np.ndarray, now: np.ndarray, kinds: Kinds) -> np.ndarray | None:
+        """The blocks in and around a spot of other light, such as a headlamp's. None if it has changed everywhere.
+
+        That is so if nearly all of the drape has shifted alike, or most of the tissue in the shape that a lamp gives.
+        """
+        if np.count_nonzero(kinds.drape) >= _MIN_WITNESSES * kinds.drape.size:
+            places = _some(kinds.drape)
+            first, second = (planes[:-1].reshape(COORDINATES, -1).take(places, 1) for planes in (before, now))
+            shift = _quantile(steps := second - first, 0.5)
             if _quantile(shift @ steps, 0.2) > _WITNESS_SHIFT * np.linalg.norm(shift):
-                return True
-        if not (steps := _steps(before, now, tissue)).size:
-            return False
-        shift = _quantile(steps, 0.5)
-        misfit = np.square(self._beside_lamps @ shift).sum(axis=1).min()
-        return bool(shift @ shift > _LAMP_SHIFT**2 and misfit < _LAMP_MISFIT**2 * _squared(shift[OF_CHANGE:]))
+                return None
+        sums = _tile_sums(before, now, kinds.tissue)
+        filled = sums[-1] >= _TILE**2 / 3
+        if not filled.any():
+            return np.zeros_like(kinds.tissue)
+        shifts = sums[:-1, filled] / sums[-1, filled]
+        shifts = np.hstack([_quantile(shifts, 0.5)[:, None], shifts])  # The whole field's, then each tile's.
+        misfit, squares = np.square(self._beside_lamps @ shifts).sum(axis=1).min(axis=0), np.square(shifts)
+        lamps = squares.sum(axis=0) * (misfit < _LAMP_MISFIT**2 * squares[OF_CHANGE:].sum(axis=0))
+        if lamps[0] > _LAMP_SHIFT**2:
+            return None
+        filled[filled] = lamps[1:] > _SPOT_SHIFT**2
+        rows, columns = kinds.tissue.shape
+        return _with_rim(filled).repeat(_TILE, 0).repeat(_TILE, 1)[:rows, :columns]
 
 
-def _has_other_pattern(brightness: np.ndarray, brighter: np.ndarray) -> np.ndarray:
+def _has_other_pattern(was: np.ndarray, brighter: np.ndarray, tissue: np.ndarray) -> np.ndarray:
     """Where the vessels and folds that the baseline showed are gone, or others have come."""
-    known = ~np.isnan(brighter)
-    pair = np.dstack([known, *(np.where(known, plane, 0) for plane in (brightness, brighter))])
-    around = cv2.blur(pair, (3, 3))
-    was, added = ((pair[..., n] - around[..., n] / (around[..., 0] + 1e-6)) * known for n in (1, 2))
-    return cv2.blur(added * added - _OTHER_PATTERN * was * was, (5, 5)) > _PATTERN_FLOOR
+    known = tissue.astype(np.float32)
+    weights, planes = (
+        cv2.blur(known, _RIM.shape) + 1e-6,
+        (np.where(tissue, one, 0) for one in (was, brighter)),
+    )
+    old, added = (np.square(plane - cv2.blur(plane, _RIM.shape) / weights) for plane in planes)
+    return cv2.blur((added - _OTHER_PATTERN * old) * known, (5, 5)) > _PATTERN_FLOOR
 
 
-def _steps(before: np.ndarray, now: np.ndarray, where: np.ndarray) -> np.ndarray:
-    """(coordinates, samples) of the change in a mask."""
-    places = np.flatnonzero(where)
-    places = places[:: len(places) // _SAMPLES + 1]
-    return now.reshape(len(now), -1)[:-1].take(places, 1) - before.reshape(len(now), -1)[:-1].take(places, 1)
+def _with_rim(mask: np.ndarray) -> np.ndarray:
+    """With the blocks that may be partly the same."""
+    return cv2.dilate(mask.view(np.uint8), _RIM).view(bool)
+
+
+def _some(mask: np.ndarray) -> np.ndarray:
+    """The flat indices of an even sample of its places."""
+    places = np.flatnonzero(mask)
+    return places[:: len(places) // _SAMPLES + 1]
 
 
 def _quantile(values: np.ndarray, share: float) -> np.ndarray:
@@ -112,5 +135,64 @@ def _quantile(values: np.ndarray, share: float) -> np.ndarray:
     return np.partition(values, rank)[..., rank]
 
 
-def _squared(coordinates: np.ndarray) -> np.ndarray:
-    return np.einsum("c...,c...->...", coordinates, coordinates)
+@inlined
+def _unlikeness(planes: np.ndarray, place: int, centre: np.ndarray, whitening: np.ndarray) -> simd.Vector:
+    """The squared Mahalanobis distance from tissue."""
+    total = simd.splat(0.0)
+    for row in range(COORDINATES):
+        score = simd.splat(0.0)
+        for axis in range(row + 1):
+            score += (simd.load(planes, (axis, place)) - centre[axis]) * whitening[row, axis]
+        total += score * score
+    return total
+
+
+@kernel
+def _sort_blocks(
+    before: np.ndarray,
+    now: np.ndarray,
+    flags: np.ndarray,
+    sizes: np.ndarray,
+    centre: np.ndarray,
+    whitening: np.ndarray,
+) -> None:
+    for place in range(0, len(sizes), simd.LANES):
+        was = colour = change = stray = simd.splat(0.0)  # Squared lengths.
+        for axis in range(COORDINATES):
+            first, second = simd.load(before, (axis, place)), simd.load(now, (axis, place))
+            was += first * first
+            colour += second * second
+            change += (second - first) * (second - first)
+            stray += (second - first) * (second - first) * (axis >= OF_CHANGE)
+        size = simd.sqrt(change)
+        levels = simd.load(before, (COORDINATES, place)) + simd.load(now, (COORDINATES, place))
+        seen = simd.if_less(size + levels * levels, np.inf, 1.0, 0.0)
+        drape = simd.if_less(_DYED**2, _unlikeness(before, place, centre, whitening), seen, 0.0)
+        odd = simd.if_less(_DYED**2, _unlikeness(now, place, centre, whitening), 1.0, 0.0)
+        odd = simd.if_less(size * _STRANGE_SHARE + _STRANGE_CHANGE, simd.sqrt(stray), 1.0, odd)
+        simd.store(flags, (0, place), simd.if_less(was, _GREY**2, 0.0, seen - drape))
+        simd.store(flags, (1, place), drape)
+        simd.store(flags, (2, place), simd.if_less(colour, _GREY**2, 1.0, odd))
+        simd.store(sizes, (place,), size)
+
+
+@kernel
+def _tile_sums(before: np.ndarray, now: np.ndarray, tissue: np.ndarray) -> np.ndarray:
+    """(coordinates + 1, tile rows, tile columns): the tissue's summed change, and its number of blocks."""
+    rows, columns = tissue.shape
+    lines = np.zeros((COORDINATES + 1, -(-rows // _TILE), columns), np.float32)
+    for axis in range(COORDINATES + 1):
+        for row in range(rows):
+            line, first, second, counted = (
+                lines[axis, row // _TILE],
+                before[axis, row],
+                now[axis, row],
+                tissue[row],
+            )
+            for column in range(columns):
+                step = second[column] - first[column] if axis < COORDINATES else np.float32(1)
+                line[column] += step if counted[column] else np.float32(0)
+    sums = np.zeros((*lines.shape[:2], -(-columns // _TILE)), np.float32)
+    for axis, row, column in np.ndindex(lines.shape):
+        sums[axis, row, column // _TILE] += lines[axis, row, column]
+    return sums

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..maps.blur import BLOCK_SIDE
 from .baseline import Change
+from .blocks import BLOCK_SIDE
 
 Place = tuple[float, float]  # Row and column in the baseline's picture.
 MAX_REGIONS = 4
@@ -17,10 +17,10 @@ _MAX_SAMPLES = 600
 
 def on_baseline(change: Change) -> np.ndarray | None:
     """The change's blocks, moved to where their tissue lay in the baseline. None if nothing is known."""
-    if change.blocks is None or change.poses is None:
+    if change.known is None or change.poses is None:
         return None
     own, later = change.poses
-    return own.warp(change.blocks, later)
+    return own.warp(np.where(change.known[..., None], np.dstack(change.blocks), np.nan), later)
 
 
 def region_mean(blocks: list[np.ndarray | None], place: Place) -> np.ndarray:

@@ -3,6 +3,7 @@ interface Perfusion {
   baseline_taken: string;
   doubt: string | null;
   advice: string | null;
+  shows_blood: boolean;
   regions: { number: number; row: number | null; column: number | null }[];
 }
 

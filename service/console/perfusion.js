@@ -88,7 +88,7 @@ watch(
 );
 
 watch(
-  () => [onStage(), inView(), store.tab === "perfusion", store.overlayHidden],
+  () => [onStage(), store.layer, store.tab === "perfusion", store.overlayHidden],
   () => {
     const [packet, wanted] = [shown(), (inView() || store.tab === "perfusion") && !store.overlayHidden];
     const regions = (wanted && onStage()?.regions) || [];
@@ -107,7 +107,8 @@ watch(
         });
       });
     }
-    const advice = inView() && onStage()?.advice;
+    const bloodless = store.layer === BLOOD && onStage()?.shows_blood === false;
+    const advice = bloodless ? "blood content needs a band at 930 nm or above" : inView() && onStage()?.advice;
     for (const element of notes) write(element, advice ? sentence(advice) : "");
   },
 );
@@ -126,7 +127,7 @@ function showCurves() {
     name: String(region),
     values: blood ? blood_change : saturation_change,
   }));
-  write(title, blood ? "Change in blood content, %" : "Change in oxygen saturation, points");
+  write(title, blood ? "Change in blood content, %" : "Change in oxygen saturation, percentage points");
   drawCurves(chart, curves?.seconds ?? [], curves?.now_s ?? 0, lines);
   for (const button of regionList.querySelectorAll("button")) {
     const value = fresh ? signed(lines.find(({ name }) => name === button.value)?.values.at(-1)) : "";

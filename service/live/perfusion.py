@@ -69,6 +69,11 @@ class PerfusionWatch:
         self.history.add(self.seconds_at(frame.arrived), change)
         return replace(change, baseline=self.record.frame_id)
 
+    @property
+    def shows_blood(self) -> bool:
+        """False if the model's bands leave that layer unknown."""
+        return (baseline := self._prepared[1]) is None or baseline.shows_blood
+
     def seconds_at(self, moment: float) -> float:
         """Since the baseline, at this time.monotonic()."""
         return moment - self._start
