@@ -43,6 +43,9 @@ faults: .venv/.dev
 
 bench: .venv/.bench
 	$(BIN)/python -m bench.kernels
+	$(BIN)/python -m bench.networks
+	$(BIN)/python -m bench.forests
+	$(BIN)/python -m bench.evaluation
 	$(BIN)/python -m bench.live
 	$(BIN)/python -m bench.commands
 	$(BIN)/python -m bench.cubes speed

@@ -83,15 +83,16 @@ def clicks_on(frame: Path) -> list[tuple[int, int, str]]:
 def race(
     contenders: Mapping[str, Callable[[], object]], *, seconds: float = 0.3, rounds: int = 5
 ) -> dict[str, float]:
-    """Median milliseconds. The contenders take turns, so that a busy spell of the machine hits them all."""
-    times: dict[str, list[float]] = {name: [] for name in contenders}
+    """Mean milliseconds in each contender's best round. They take turns, so that all meet the machine's moods."""
+    best = dict.fromkeys(contenders, np.inf)
     for work in contenders.values():
         work()
     for _ in range(rounds):
         for name, work in contenders.items():
             time.sleep(0.2)  # Lets the previous contender's spinning threads fall asleep.
-            end = time.perf_counter() + seconds
-            while (start := time.perf_counter()) < end:
+            start, runs = time.perf_counter(), 0
+            while (spent := time.perf_counter() - start) < seconds:
                 work()
-                times[name].append(1000 * (time.perf_counter() - start))
-    return {name: float(np.median(values)) for name, values in times.items()}
+                runs += 1
+            best[name] = min(best[name], 1000 * spent / runs)
+    return best

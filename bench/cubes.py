@@ -31,7 +31,7 @@ from cortimap.training.train import train
 
 from .common import CAPTURES, DATA, FRAMES, print_race, print_table, race, run_parts
 from .kernels import CALIBRATION, on_frames
-from .peers import IntensityDifference, NumpyChain
+from .peers import IntensityDifference
 
 SENSOR = read_sensor(CAPTURES / "sensor.csv")
 TUNED_ON = np.s_[300:800, 500:1300]  # The part of the photograph that the constants were chosen on.
@@ -232,14 +232,8 @@ def taught_scores(base: Model, cube: Cube, truth: np.ndarray) -> list[list[float
 
 def speed(_: Path) -> None:
     peer = IntensityDifference(CALIBRATION.white.pixels, CALIBRATION.dark.pixels, SENSOR.matrix)
-    cubes = {
-        "aligned": on_frames(CALIBRATION.to_cube),
-        "our stacked cube": on_frames(partial(CALIBRATION.to_cube, stacked=True)),
-        "NumPy, stacked": on_frames(NumpyChain()),
-    }
     ours = on_frames(partial(sharp_picture, CALIBRATION))
     rows = [
-        ("Frame to aligned cube", race(cubes)),
         (
             "Frame to sharp picture",
             race({"ours": ours, "all cells, then three bands": on_frames(peer.picture)}),
@@ -259,7 +253,7 @@ def speed(_: Path) -> None:
             ),
         ),
     ]
-    print_race("Alignment, and the full resolution beside intensity difference in OpenCV", rows)
+    print_race("The full resolution beside intensity difference in OpenCV", rows)
 
 
 if __name__ == "__main__":

@@ -1,44 +1,89 @@
 """What a capable person would write without cortimap. Run as a program, it stands beside our commands."""
 
 import json
+import os
 import sys
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 CAPTURES = Path(__file__).resolve().parents[2] / "shared" / "data" / "captures"
+THREADS = os.cpu_count() or 1
+ROWS, COLUMNS, SIDE, BANDS = 217, 409, 5, 25
+
+
+def sensor_matrix() -> np.ndarray:
+    rows = [line.split(",") for line in (CAPTURES / "sensor.csv").read_text().splitlines()]
+    return np.array([row[1:] for row in rows if row[0][:1].isdigit()], np.float32)
+
+
+def constants_of(model: str | Path) -> tuple[dict[str, np.ndarray], dict[str, Any]]:
+    """A model file's weights, and its metadata."""
+    import onnx
+
+    file = onnx.load(model)
+    weights = {tensor.name: onnx.numpy_helper.to_array(tensor).squeeze() for tensor in file.graph.initializer}
+    return weights, {entry.key: json.loads(entry.value) for entry in file.metadata_props}
+
+
+class Strips:
+    """Shares strips of rows among threads. NumPy is quickest so, with strips that fit the cache and BLAS unthreaded."""
+
+    def __init__(self, threads: int, height: int = 28) -> None:
+        from threadpoolctl import threadpool_limits
+
+        threadpool_limits(1, "blas")
+        strips = [slice(top, min(top + height, ROWS)) for top in range(0, ROWS, height)]
+        self._shares = np.array_split(np.array(strips), threads)
+        self._pool = ThreadPoolExecutor(threads)
+
+    def __call__(self, work: Callable[[slice, int], object]) -> None:
+        """`work` gets the rows, and the number of its thread."""
+
+        def run(thread: int) -> None:
+            with np.errstate(all="ignore"):
+                for rows in self._shares[thread]:
+                    work(rows, thread)
+
+        others = [self._pool.submit(run, thread) for thread in range(1, len(self._shares))]
+        run(0)
+        for other in others:
+            other.result()
 
 
 class NumpyChain:
-    """Equations 1–4 in float32, with the references prepared once and no array copied twice."""
+    """Equations 1–4 in float32, in our layout, with every buffer reused. It looks for neither glare nor shadow."""
 
-    def __init__(self) -> None:
+    def __init__(self, threads: int = THREADS) -> None:
         import cv2
 
         white, dark = (
-            self.cells(cv2.imread(str(CAPTURES / f"{name}.tif"), -1)) for name in ("white", "dark")
+            self.cells(cv2.imread(str(CAPTURES / f"{name}.tif"), -1)).astype(np.float32, order="C")
+            for name in ("white", "dark")
         )
-        self.dark, self.gain = dark, 1 / np.maximum(white - dark, 1)
-        rows = [line.split(",") for line in (CAPTURES / "sensor.csv").read_text().splitlines()]
-        self.matrix = np.array([row[1:] for row in rows if row[0][:1].isdigit()], np.float32).T.copy()
+        self.dark, self.gain, self.matrix = dark, 1 / np.maximum(white - dark, 1), sensor_matrix()
+        self.strips, self.cube = Strips(threads), np.empty((ROWS, BANDS, COLUMNS), np.float32)
+        self._cells = np.empty((threads, *dark.shape), np.float32)
 
     @staticmethod
     def cells(frame: np.ndarray) -> np.ndarray:
-        return (
-            frame[:1085, :2045]
-            .reshape(217, 5, 409, 5)
-            .transpose(0, 2, 1, 3)
-            .astype(np.float32, order="C")
-            .reshape(-1, 25)
-        )
+        return frame[: ROWS * SIDE, : COLUMNS * SIDE].reshape(ROWS, SIDE, COLUMNS, SIDE).swapaxes(2, 3)
+
+    def strip(self, frame: np.ndarray, rows: slice, thread: int) -> np.ndarray:
+        cells = self._cells[thread, : rows.stop - rows.start]
+        np.copyto(cells, self.cells(frame)[rows])
+        cells -= self.dark[rows]
+        cells *= self.gain[rows]
+        spectra = np.matmul(self.matrix, cells.reshape(-1, BANDS, COLUMNS), out=self.cube[rows])
+        spectra *= np.sqrt(BANDS / (np.einsum("rbc,rbc->rc", spectra, spectra) + 1e-12))[:, None]
+        return spectra
 
     def __call__(self, frame: np.ndarray) -> np.ndarray:
-        cells = self.cells(frame)
-        cells -= self.dark
-        cells *= self.gain
-        spectra = cells @ self.matrix
-        spectra /= np.sqrt(np.einsum("pb,pb->p", spectra, spectra) / 25 + 1e-12)[:, None]
-        return spectra
+        self.strips(lambda rows, thread: self.strip(frame, rows, thread))
+        return self.cube
 
 
 class IntensityDifference:
@@ -89,36 +134,46 @@ class IntensityDifference:
 
 
 class NumpySvm:
-    def __init__(self, model: str | Path) -> None:
-        import onnx
-
-        constants = {t.name: onnx.numpy_helper.to_array(t) for t in onnx.load(model).graph.initializer}
-        self.chain, self.weights, self.biases = (
-            NumpyChain(),
-            constants["weights"][:, :, 0, 0].T.copy(),
-            constants["biases"],
-        )
+    def __init__(self, model: str | Path, threads: int = THREADS) -> None:
+        self.chain, self.constants = NumpyChain(threads), constants_of(model)[0]
 
     def __call__(self, frame: np.ndarray) -> np.ndarray:
-        return (
-            ((self.chain(frame) @ self.weights + self.biases).argmax(axis=1) + 1)
-            .astype(np.uint8)
-            .reshape(217, 409)
-        )
+        labels = np.ones((ROWS, COLUMNS), np.uint8)
+
+        def label(rows: slice, thread: int) -> None:
+            scores = self.constants["weights"] @ self.chain.strip(frame, rows, thread)
+            scores += self.constants["biases"][:, None]
+            best = scores.max(axis=1)
+            for channel in range(1, scores.shape[1]):  # Much quicker than argmax along this axis.
+                np.maximum(
+                    labels[rows], (scores[:, channel] == best) * np.uint8(channel + 1), out=labels[rows]
+                )
+
+        self.chain.strips(label)
+        return labels
 
 
 def classify(model: str, folder: str, out: str) -> None:
+    """A file a thread."""
     import cv2
 
-    svm, colours = NumpySvm(model), np.random.default_rng(0).integers(0, 255, (256, 3), np.uint8)
+    paths, colours = (
+        sorted(Path(folder).iterdir()),
+        np.random.default_rng(0).integers(0, 255, (256, 3), np.uint8),
+    )
     Path(out).mkdir(exist_ok=True)
-    for path in sorted(Path(folder).iterdir()):
-        labels = svm(cv2.imread(str(path), cv2.IMREAD_UNCHANGED))
-        np.save(f"{out}/{path.stem}.labels.npy", labels)
-        cv2.imwrite(f"{out}/{path.stem}.map.png", colours[labels])
-        Path(f"{out}/{path.stem}.json").write_text(
-            json.dumps((np.bincount(labels.ravel()) / labels.size).tolist())
-        )
+
+    def run(thread: int) -> None:
+        svm = NumpySvm(model, threads=1)
+        for path in paths[thread::THREADS]:
+            labels = svm(cv2.imread(str(path), cv2.IMREAD_UNCHANGED))
+            np.save(f"{out}/{path.stem}.labels.npy", labels)
+            cv2.imwrite(f"{out}/{path.stem}.map.png", colours.take(labels, axis=0))
+            shares = np.bincount(labels.ravel()) / labels.size
+            Path(f"{out}/{path.stem}.json").write_text(json.dumps(shares.tolist()))
+
+    with ThreadPoolExecutor(THREADS) as pool:
+        list(pool.map(run, range(THREADS)))
 
 
 def serve(model: str, *_: str) -> None:
@@ -144,38 +199,5 @@ def serve(model: str, *_: str) -> None:
     uvicorn.Server(uvicorn.Config(app, access_log=False)).run([listener])
 
 
-def evaluate(kind: str, protocol: str) -> None:
-    """The paper's estimators on the same folds. Its experiment A also tunes, by its double cross-validation."""
-    from scipy.io import loadmat
-    from sklearn.ensemble import RandomForestClassifier
-    from sklearn.model_selection import GridSearchCV, LeaveOneGroupOut, StratifiedKFold, cross_val_predict
-    from sklearn.svm import SVC
-
-    from cortimap.training.datasets.slim_brain import _labels as labels_of
-
-    tables = [loadmat(path) for path in sorted(CAPTURES.with_name("brain").rglob("*_dataset.mat"))]
-    spectra, labels = (
-        np.vstack([t["data"] for t in tables]),
-        labels_of(np.vstack([t["label"] for t in tables]).ravel()),
-    )
-    patients = np.repeat(range(len(tables)), [len(table["data"]) for table in tables])
-    model = SVC(kernel="linear", probability=True) if kind == "svm" else RandomForestClassifier()
-    if protocol == "unseen-patient":
-        cross_val_predict(model, spectra, labels, groups=patients, cv=LeaveOneGroupOut(), n_jobs=-1)
-        return
-    grid = {"C": [0.1, 1, 10, 100]} if kind == "svm" else {"max_depth": [None, 16, 12, 8]}
-    random = np.random.default_rng(0)
-    for training, test in StratifiedKFold(5, shuffle=True, random_state=0).split(spectra, labels):
-        some = random.choice(training, 5000, replace=False)
-        quick = SVC(kernel="linear") if kind == "svm" else model
-        searches = [
-            GridSearchCV(quick, grid, n_jobs=-1).fit(spectra[some[inner]], labels[some[inner]])
-            for inner, _ in StratifiedKFold(5).split(some, labels[some])
-        ]
-        best = max(searches, key=lambda search: search.best_score_).best_params_
-        model.set_params(**best, **({} if kind == "svm" else {"n_jobs": -1}))
-        model.fit(spectra[training], labels[training]).predict_proba(spectra[test])
-
-
 if __name__ == "__main__":
-    {"classify": classify, "serve": serve, "evaluate": evaluate}[sys.argv[1]](*sys.argv[2:])
+    {"classify": classify, "serve": serve}[sys.argv[1]](*sys.argv[2:])
