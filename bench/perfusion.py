@@ -151,6 +151,7 @@ def occlusion() -> None:
 
 
 def cost() -> None:
+    cv2.setNumThreads(1)  # As in the service.
     film, history = Film(simulated_sensor(), PATIENTS[0]), History()
     film.scene.occlude(1)
     list(film.changes(3))

@@ -8,11 +8,12 @@ import numpy as np
 from ...camera.cube import Cube
 from ...camera.wavelengths import describe_bands, same_bands
 from ...core.errors import InputError, size_text
+from ...core.kernels.parallel import meanwhile
 from ...core.layers import PERFUSION_LAYERS, SATURATION_CHANGE, Layers
 from ..tracking.motion import Motion
 from ..tracking.pose import Pose, nodes
 from ..tracking.texture import texture_of
-from .blocks import BLOCK_SIDE, blocks_at, blocks_of, enlarged, sliding_blocks, usable_pixels
+from .blocks import BLOCK_SIDE, PLANES, blocks_of, enlarged, sample_blocks, sliding_blocks, usable_pixels
 from .estimator import COORDINATES, estimator_for
 from .guards import LightCheck, PerfusionDoubt, is_covered, kinds_of
 
@@ -86,14 +87,16 @@ class Baseline:
 
     def compare(self, cube: Cube, own_pose: Pose, pose: Pose) -> Change:
         """The change in a cube that fits, given the baseline's pose and the cube's in one view."""
-        usable, estimator, sources = (
-            usable_pixels(cube),
-            self._estimator,
-            own_pose.carry(nodes(cube.shape), pose),
-        )
-        assert sources is not None
-        now = blocks_of(cube, usable, estimator)
-        before = blocks_at(self._table, sources, now.shape[1:])
+        usable, estimator = usable_pixels(cube), self._estimator
+        before = np.empty((PLANES, *(size // BLOCK_SIDE for size in cube.shape)), np.float32)
+
+        def look_back() -> None:
+            sources = own_pose.carry(nodes(cube.shape), pose)
+            assert sources is not None
+            sample_blocks(self._table, np.ascontiguousarray(sources, np.float64), before)
+
+        with meanwhile(look_back):
+            now = blocks_of(cube, usable, estimator)
         kinds = kinds_of(before, now, estimator)
         if (relit := self._light.relit(before, now, kinds)) is None:
             return Change.unknown(cube.shape, PerfusionDoubt.LIGHT_CHANGED, (own_pose, pose))

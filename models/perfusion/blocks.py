@@ -54,13 +54,6 @@ def sliding_blocks(cube: Cube, estimator: Estimator) -> np.ndarray:
     return table
 
 
-def blocks_at(table: np.ndarray, sources: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
-    """As `blocks_of`, from `sliding_blocks`. `sources` is where each node of a later frame lies in that picture."""
-    planes = np.empty((PLANES, *shape), np.float32)
-    _sample(table, np.ascontiguousarray(sources, np.float64), planes)
-    return planes
-
-
 def enlarged(plane: np.ndarray, known: np.ndarray, usable: np.ndarray) -> np.ndarray:
     """One float32 per block at the size of `usable`. NaN where the block is not `known`, or the pixel not usable."""
     across, shown = (
@@ -75,12 +68,16 @@ def enlarged(plane: np.ndarray, known: np.ndarray, usable: np.ndarray) -> np.nda
 
 
 def _describe(sums: np.ndarray, estimator: Estimator, planes: np.ndarray) -> None:
-    """From (rows, bands + 2, columns) sums of reflectance, brightness and pixels to (rows, planes, columns)."""
-    planes[:, :-1] = estimator.coordinates(sums[:, :-2])
+    """From (rows, bands + 2, columns) sums of reflectance, brightness and pixels to (rows, planes, columns).
+
+    `sums` is overwritten.
+    """
+    sums[:, -1][sums[:, -1] < _MIN_USABLE] = np.nan
     with np.errstate(invalid="ignore", divide="ignore"):
-        planes[:, -1] = np.log(
-            sums[:, -2] / np.where(sums[:, -1] >= _MIN_USABLE, sums[:, -1], np.float32(np.nan))
-        )
+        logs = np.log(sums, out=sums)
+        bands = logs[:, :-2] if len(estimator.used) == logs.shape[1] - 2 else logs[:, estimator.used]
+        np.matmul(estimator.basis, bands, out=planes[:, :-1])
+        np.subtract(logs[:, -2], logs[:, -1], out=planes[:, -1])
 
 
 @parallel_kernel
@@ -124,7 +121,8 @@ def _enlarge_down(across: np.ndarray, shown: np.ndarray, usable: np.ndarray, res
 
 
 @kernel
-def _sample(table: np.ndarray, sources: np.ndarray, planes: np.ndarray) -> None:
+def sample_blocks(table: np.ndarray, sources: np.ndarray, planes: np.ndarray) -> None:
+    """Fill a later frame's `planes` from `sliding_blocks`. `sources` is where its nodes lie in that picture."""
     middle, last = (BLOCK_SIDE - 1) / 2, (table.shape[0] - 1, table.shape[1] - 1)
     found, line = simd.new_tile(1), np.empty(sources.shape[1:])
     for row in range(planes.shape[1]):

@@ -47,13 +47,6 @@ class Estimator:
         """Blood is measured against water. Without water's band, a change of oxygen passes for one of blood."""
         return bool(self.wavelengths.max() >= _WATER_NM)
 
-    def coordinates(self, spectra: np.ndarray) -> np.ndarray:
-        """float32 (rows, coordinates, columns) of (rows, bands, columns) reflectances. NaN unless all are positive."""
-        with np.errstate(invalid="ignore", divide="ignore"):
-            return self.basis @ np.log(
-                spectra if len(self.used) == spectra.shape[1] else spectra[:, self.used]
-            )
-
     def change(self, before: np.ndarray, after: np.ndarray) -> np.ndarray:
         """float32 (2, places) from two (coordinates, places): saturation in points, and the blood's log ratio."""
         slopes = _weighted_factors(before, after, self.centre, self._scale, self._weights)[: 2 * OF_TISSUE]

@@ -19,8 +19,7 @@ _SHADE, _SHADE_PER_CHANGE = 0.2, 2.0  # Likewise in log brightness, beside the r
 _PATTERN_FLOOR, _OTHER_PATTERN = 4e-4, 0.6
 _LAMP_SHIFT, _SPOT_SHIFT, _LAMP_MISFIT = 0.004, 0.008, 0.6
 _TILE = 6  # Blocks. One block is too noisy to tell a lamp from oxygen.
-_WITNESS_SHIFT, _MIN_WITNESSES = 0.006, 0.02  # The second is a share of the picture.
-_SAMPLES = 300
+_WITNESS_SHIFT, _MIN_WITNESSES = 0.006, 3  # The second counts tiles of drape.
 _RIM = np.ones((3, 3), np.uint8)
 
 
@@ -69,7 +68,7 @@ def is_covered(was: np.ndarray, brightness: np.ndarray, kinds: Kinds) -> np.ndar
     if not tissue.any():
         return tissue
     brighter = brightness - was
-    brighter -= _quantile(brighter.take(_some(tissue)), 0.5)
+    brighter -= _quantile(brighter[tissue], 0.5)
     shaded = np.abs(brighter) > _SHADE + _SHADE_PER_CHANGE * size
     return _with_rim((strange | shaded | _has_other_pattern(was, brighter, tissue)) & tissue)
 
@@ -84,25 +83,29 @@ class LightCheck:
     def relit(self, before: np.ndarray, now: np.ndarray, kinds: Kinds) -> np.ndarray | None:
         """The blocks in and around a spot of other light, such as a headlamp's. None if it has changed everywhere.
 
-        That is so if nearly all of the drape has shifted alike, or most of the tissue in the shape that a lamp gives.
+        That is so if nearly all of the drape has shifted as the tissue has, or most tissue in a lamp's shape.
         """
-        if np.count_nonzero(kinds.drape) >= _MIN_WITNESSES * kinds.drape.size:
-            places = _some(kinds.drape)
-            first, second = (planes[:-1].reshape(COORDINATES, -1).take(places, 1) for planes in (before, now))
-            shift = _quantile(steps := second - first, 0.5)
-            if _quantile(shift @ steps, 0.2) > _WITNESS_SHIFT * np.linalg.norm(shift):
-                return None
-        sums = _tile_sums(before, now, kinds.tissue)
-        filled = sums[-1] >= _TILE**2 / 3
-        if not filled.any():
+        filled, shifts = _tile_shifts(before, now, kinds.tissue.view(np.uint8), _TILE**2 // 3)
+        if not shifts.size:
             return np.zeros_like(kinds.tissue)
-        shifts = sums[:-1, filled] / sums[-1, filled]
-        shifts = np.hstack([_quantile(shifts, 0.5)[:, None], shifts])  # The whole field's, then each tile's.
+        field, (_, witnesses) = (
+            _quantile(shifts, 0.5),
+            _tile_shifts(before, now, kinds.drape.view(np.uint8), 3),
+        )
+        if witnesses.shape[1] >= _MIN_WITNESSES:
+            shift = _quantile(witnesses, 0.5)
+            size = (shift @ shift) ** 0.5
+            # If the tissue does not agree, the drape is soaked, or it was a glove and has gone.
+            if _quantile(shift @ witnesses, 0.2) > _WITNESS_SHIFT * size and field @ shift > size**2 / 3:
+                return None
+        shifts = np.hstack([field[:, None], shifts])
         misfit, squares = np.square(self._beside_lamps @ shifts).sum(axis=1).min(axis=0), np.square(shifts)
         lamps = squares.sum(axis=0) * (misfit < _LAMP_MISFIT**2 * squares[OF_CHANGE:].sum(axis=0))
         if lamps[0] > _LAMP_SHIFT**2:
             return None
         filled[filled] = lamps[1:] > _SPOT_SHIFT**2
+        if not filled.any():
+            return np.zeros_like(kinds.tissue)
         rows, columns = kinds.tissue.shape
         return _with_rim(filled).repeat(_TILE, 0).repeat(_TILE, 1)[:rows, :columns]
 
@@ -121,12 +124,6 @@ def _has_other_pattern(was: np.ndarray, brighter: np.ndarray, tissue: np.ndarray
 def _with_rim(mask: np.ndarray) -> np.ndarray:
     """With the blocks that may be partly the same."""
     return cv2.dilate(mask.view(np.uint8), _RIM).view(bool)
-
-
-def _some(mask: np.ndarray) -> np.ndarray:
-    """The flat indices of an even sample of its places."""
-    places = np.flatnonzero(mask)
-    return places[:: len(places) // _SAMPLES + 1]
 
 
 def _quantile(values: np.ndarray, share: float) -> np.ndarray:
@@ -177,22 +174,34 @@ def _sort_blocks(
 
 
 @kernel
-def _tile_sums(before: np.ndarray, now: np.ndarray, tissue: np.ndarray) -> np.ndarray:
-    """(coordinates + 1, tile rows, tile columns): the tissue's summed change, and its number of blocks."""
-    rows, columns = tissue.shape
-    lines = np.zeros((COORDINATES + 1, -(-rows // _TILE), columns), np.float32)
-    for axis in range(COORDINATES + 1):
-        for row in range(rows):
-            line, first, second, counted = (
-                lines[axis, row // _TILE],
-                before[axis, row],
-                now[axis, row],
-                tissue[row],
-            )
-            for column in range(columns):
-                step = second[column] - first[column] if axis < COORDINATES else np.float32(1)
-                line[column] += step if counted[column] else np.float32(0)
-    sums = np.zeros((*lines.shape[:2], -(-columns // _TILE)), np.float32)
-    for axis, row, column in np.ndindex(lines.shape):
-        sums[axis, row, column // _TILE] += lines[axis, row, column]
-    return sums
+def _tile_shifts(
+    before: np.ndarray, now: np.ndarray, mask: np.ndarray, least: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Which tiles hold at `least` so many blocks of the mask, and its mean change in those, as (coordinates, tiles)."""
+    rows, columns = mask.shape
+    filled = np.zeros((-(-rows // _TILE), -(-columns // _TILE)), np.bool_)
+    shifts, count = np.empty((COORDINATES, filled.size), np.float32), 0
+    lines = np.empty((COORDINATES + 1, filled.shape[1] * _TILE), np.float32)  # The last counts the blocks.
+    sums = np.empty(len(lines), np.float32)
+    for tile_row in range(len(filled)):
+        lines[:] = 0
+        for row in range(tile_row * _TILE, min((tile_row + 1) * _TILE, rows)):
+            for column in range(0, columns, simd.LANES):
+                counted = simd.load(mask, (row, column))
+                for axis in range(COORDINATES + 1):
+                    term = counted
+                    if axis < COORDINATES:
+                        step = simd.load(now, (axis, row, column)) - simd.load(before, (axis, row, column))
+                        term = simd.if_less(0.0, counted, step, 0.0)
+                    simd.store(lines, (axis, column), simd.load(lines, (axis, column)) + term)
+        for tile in range(filled.shape[1]):
+            sums[:] = 0
+            for axis in range(COORDINATES + 1):
+                for column in range(tile * _TILE, (tile + 1) * _TILE):
+                    sums[axis] += lines[axis, column]
+            if sums[-1] >= least:
+                for axis in range(COORDINATES):
+                    shifts[axis, count] = sums[axis] / sums[-1]
+                filled[tile_row, tile] = True
+                count += 1
+    return filled, shifts[:, :count]

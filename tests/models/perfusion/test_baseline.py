@@ -10,11 +10,12 @@ from cortimap.camera.cube import Cube
 from cortimap.camera.lamps import HALOGEN_KELVIN, black_body, theatre_lamp
 from cortimap.camera.simulation.occlusion import territory
 from cortimap.camera.simulation.operation import Operation, Stage
+from cortimap.camera.simulation.optics import drape_reflectance
 from cortimap.camera.simulation.scene import MARGIN, PAPER_EXPOSURE_US, simulated_sensor
 from cortimap.camera.wavelengths import SLIM_BRAIN_NM
 from cortimap.core.layers import SATURATION_CHANGE
 from cortimap.models.perfusion.baseline import Baseline, Change
-from cortimap.models.perfusion.blocks import blocks_at, blocks_of, enlarged, sliding_blocks, usable_pixels
+from cortimap.models.perfusion.blocks import blocks_of, enlarged, sample_blocks, sliding_blocks, usable_pixels
 from cortimap.models.perfusion.estimator import estimator_for
 from cortimap.models.perfusion.guards import PerfusionDoubt
 from cortimap.models.perfusion.regions import History, on_baseline, region_mean
@@ -137,6 +138,18 @@ def test_the_drape_gives_away_light_that_looks_like_oxygen(resting):
     assert resting.change(cube).doubt == PerfusionDoubt.LIGHT_CHANGED
 
 
+def test_a_glove_at_the_baseline_spoils_only_its_own_place(resting):
+    def glove(values):
+        values[20:80, 20:60] = drape_reflectance(SLIM_BRAIN_NM)
+
+    still = Pose.first(resting.first.shape)
+    saturation = (
+        Baseline(resting.edited(glove)).compare(resting.first, still, still).layers[SATURATION_CHANGE]
+    )
+    assert np.isnan(saturation[20:80, 20:60]).all()
+    assert np.isfinite(saturation[20:80, 80:140]).mean() > 0.7
+
+
 def test_a_headlamps_spot_is_not_shown_as_more_oxygen(resting):
     rows, columns = np.indices(resting.first.shape)
     spot = np.exp(-(np.hypot(rows - 50, columns - 60) ** 4) / 22**4)[..., None]
@@ -167,9 +180,8 @@ def test_a_moved_picture_has_the_baselines_blocks(rows, columns, down, across, s
         Cube.from_spectra(one, SLIM_BRAIN_NM) for one in (values, values[down:, across:][:rows, :columns])
     )
     now = blocks_of(moved, usable_pixels(moved), estimator)
-    before = blocks_at(
-        sliding_blocks(whole, estimator), nodes(moved.shape) + np.array([down, across]), now.shape[1:]
-    )
+    before = np.empty_like(now)
+    sample_blocks(sliding_blocks(whole, estimator), nodes(moved.shape) + np.array([down, across]), before)
     both = np.isfinite(now[-1] + before[-1])
     assert both.sum() >= both.size - 9
     np.testing.assert_allclose(before[:, both], now[:, both], atol=1e-4)
