@@ -16,9 +16,12 @@ from numba import uint64
 from ....core.kernels import simd
 from ....core.kernels.parallel import Share, inlined, kernel, parallel_kernel, shared_range
 from ....core.kernels.simd import LANES
-from .layout import COARSE, FINE, LEFT, RIGHT, TOP_LEAVES, TREES_AT_ONCE, PackedTrees
+from .layout import COARSE, FINE, LEFT, RANK_BITS, RIGHT, TOP_LEAVES, TREES_AT_ONCE, PackedTrees
 from .pixel_sets import (
     BLOCK,
+    WORD_BITS,
+    everyone,
+    having_bit,
     in_both,
     in_either,
     in_one,
@@ -30,7 +33,6 @@ from .pixel_sets import (
 )
 
 _ROWS_AT_ONCE = 4  # For so long, a band's thresholds stay in the nearest cache.
-_SET_BYTES = BLOCK // 8
 _WORD = 64
 _UNREADABLE = -1
 
@@ -158,25 +160,30 @@ def _store(sets: np.ndarray, number: Any, pixels: Any) -> None:
 
 
 @inlined
-def _fill_table(block: np.ndarray, packed: PackedTrees, table: np.ndarray, table_bytes: np.ndarray) -> None:
-    """From (bands, BLOCK) ranks. Each pixel joins the sets of its own two digits, and then those of all lower ones."""
-    fine_bits, coarse_sets = uint64(packed.fine_bits), packed.coarse_sets
-    fine_sets, nothing = 1 << packed.fine_bits, simd.splat(0.0)
+def _fill_table(block: np.ndarray, packed: PackedTrees, planes: Any, table: np.ndarray) -> None:
+    """From (bands, BLOCK) ranks. `planes` is room for 16 sets, as floats and as (16, 16) words."""
+    fine_sets = 1 << packed.fine_bits
     for band in range(len(block)):
-        coarse = band * (coarse_sets + fine_sets)
-        fine, ranks = coarse + coarse_sets, block[band]
-        for number in range(coarse, fine + fine_sets):
-            _store(table, number, nothing)
-        for bit in range(8):  # Outermost, so that no write waits for the last one to the same byte.
-            for byte in range(_SET_BYTES):
-                rank = uint64(ranks[uint64(8 * byte + bit)])
-                table_bytes[uint64(coarse) + (rank >> fine_bits), byte] |= 1 << bit
-                table_bytes[uint64(fine) + (rank & uint64(fine_sets - 1)), byte] |= 1 << bit
-        for lowest, count in ((coarse, coarse_sets), (fine, fine_sets)):
-            at_least = nothing
-            for number in range(lowest + count - 1, lowest - 1, -1):
-                at_least = in_either(at_least, _load(table, number))
-                _store(table, number, at_least)
+        for word in range(LANES):
+            for bit in range(RANK_BITS):
+                planes[1][bit, word] = having_bit(block, band * BLOCK + word * WORD_BITS, bit)
+        coarse = band * (packed.coarse_sets + fine_sets)
+        _fill_digit(planes[0], packed.fine_bits, table, coarse, packed.coarse_sets)
+        _fill_digit(planes[0], 0, table, coarse + packed.coarse_sets, fine_sets)
+
+
+@inlined
+def _fill_digit(planes: np.ndarray, bit: int, table: np.ndarray, first: int, count: int) -> None:
+    """Write the `count` sets whose digit is at least 0, 1, …, from the sets that have each bit from its lowest."""
+    _store(table, first, everyone())
+    known = 1
+    while known < count:
+        having = _load(planes, bit) if bit < RANK_BITS else simd.splat(0.0)
+        for number in range(first, first + min(known, count - known)):
+            _store(table, number + known, in_both(having, _load(table, number)))
+        for number in range(first, first + known):
+            _store(table, number, in_either(having, _load(table, number)))
+        known, bit = 2 * known, bit + 1
 
 
 @inlined
@@ -272,13 +279,14 @@ def _vote(
     reached = simd.aligned_empty((TREES_AT_ONCE * classes + 1) * LANES)
     counters, pure_votes = simd.aligned_empty(classes * bits * LANES), np.empty((classes, BLOCK), np.float32)
     mixed_votes, mixed = np.zeros((BLOCK, packed.mixed_shares.shape[1]), np.float32), len(packed.mixed_shares)
-    table_bytes = table.view(np.uint8).reshape(-1, _SET_BYTES)
+    bit_sets = simd.aligned_empty(RANK_BITS * LANES)
+    planes = bit_sets, bit_sets.view(np.uint32).reshape(RANK_BITS, LANES)
     counter_bits = counters.view(np.uint16).reshape(classes, bits, -1)
     reached.fill(0)
     for number in shared_range(share, -(-len(order) // BLOCK)):
         pixels, votes = order[number * BLOCK : (number + 1) * BLOCK], result[number * BLOCK :]
         _gather_ranks(ranks, pixels, block)
-        _fill_table(block, packed, table, table_bytes)
+        _fill_table(block, packed, planes, table)
         counters.fill(0)
         for first in range(0, len(packed.roots), TREES_AT_ONCE):
             _descend(table, packed, first, lists, level, below, reached, mixed_votes)
@@ -317,7 +325,7 @@ def _descend(
     """Take the block down the trees from the `first`, to their leaves."""
     (at_splits, at_leaves, occupancies), splits = lists, min(TREES_AT_ONCE, len(packed.roots) - first)
     for slot in range(splits):
-        _store(level[0], slot, _load(table, 0))  # Every rank is at least 0.
+        _store(level[0], slot, everyone())
         level[1][slot], at_splits[slot] = packed.roots[first + slot], slot
     while splits:
         _visit_splits(table, packed.splits, at_splits, splits, level, below, occupancies)

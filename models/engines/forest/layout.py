@@ -15,7 +15,8 @@ import numpy as np
 
 from ....core.kernels.simd import LANES
 
-MAX_THRESHOLDS = 2**16 - 1
+RANK_BITS = 16
+MAX_THRESHOLDS = 2**RANK_BITS - 1
 TREES_AT_ONCE = 8
 TOP_LEAVES = 16  # Pixels are sorted by the first four levels of three trees.
 LEFT, RIGHT, COARSE, FINE = range(4)

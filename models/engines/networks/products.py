@@ -10,16 +10,15 @@ from numba import types
 from numba.core import cgutils
 
 from ....core.kernels.parallel import instruction
-from ....core.kernels.simd import LANES, repeat
+from ....core.kernels.vector_code import FLOATS, LANES, call, has_avx512, repeat
 
-_VECTOR: Any = ir.VectorType(ir.FloatType(), LANES)
 _Cell = tuple[int, int]  # A row, and a vector along it.
 
 
 def _parts(context: Any, rows: int, vectors: int) -> list[list[_Cell]]:
     """The cells that are summed together. AVX-512 has registers for 32 vectors; AVX2 and NEON have for 8."""
     cells = [(row, vector) for vector in range(vectors) for row in range(rows)]
-    size = len(cells) if "+avx512f" in context.codegen().magic_tuple()[2] else 4 if rows % 6 else 6
+    size = len(cells) if has_avx512(context) else 4 if rows % 6 else 6
     return [sorted(cells[first : first + size]) for first in range(0, len(cells), size)]
 
 
@@ -28,29 +27,26 @@ def _write_body(function: Any, parts: list[list[_Cell]]) -> None:
     builder: Any = ir.IRBuilder(function.append_basic_block())
     left, right, target = (function.args[first : first + 2] for first in (0, 2, 4))
     depth, *floor = function.args[6:]
-    kind = ir.FunctionType(_VECTOR, [_VECTOR] * 3)
-    multiply_add = cgutils.get_or_insert_function(builder.module, kind, "llvm.fmuladd.v16f32")
 
     def address(matrix: Any, row: Any, column: Any) -> Any:
         row, column = (cgutils.intp_t(n) if isinstance(n, int) else n for n in (row, column))
         return builder.gep(builder.gep(matrix[0], [builder.mul(row, matrix[1])]), [column])
 
     def vector_at(matrix: Any, row: Any, vector: int) -> Any:
-        return builder.bitcast(address(matrix, row, vector * LANES), _VECTOR.as_pointer())
+        return builder.bitcast(address(matrix, row, vector * LANES), FLOATS.as_pointer())
 
     def weight(row: int, column: Any) -> Any:
         return repeat(builder, builder.load(address(left, row, column)))
 
     for cells in parts:
-        sums = [cgutils.alloca_once(builder, _VECTOR) for _ in cells]
+        sums = [cgutils.alloca_once(builder, FLOATS) for _ in cells]
         for (row, _), total in zip(cells, sums, strict=True):
-            builder.store(weight(row, depth) if floor else _VECTOR(None), total)
+            builder.store(weight(row, depth) if floor else FLOATS(None), total)
         with cgutils.for_range(builder, depth) as loop:
             for (row, vector), total in zip(cells, sums, strict=True):
                 values = builder.load(vector_at(right, loop.index, vector), align=4)
-                builder.store(
-                    builder.call(multiply_add, [weight(row, loop.index), values, builder.load(total)]), total
-                )
+                terms = weight(row, loop.index), values, builder.load(total)
+                builder.store(call(builder, "llvm.fmuladd.v16f32", FLOATS, *terms), total)
         for cell, total in zip(cells, sums, strict=True):
             value = builder.load(total)
             if floor:
