@@ -142,6 +142,8 @@ def _unsort(
     rows, classes, columns = votes.shape
     for row in shared_range(share, rows):
         for column in range(columns):
+            simd.prefetch(sorted_votes, (max(places[row * columns + column], 0), 0))
+        for column in range(columns):
             place = places[row * columns + column]
             if place != _UNREADABLE:
                 for label in range(classes):
