@@ -85,6 +85,7 @@ def test_points_refer_to_the_frame_that_was_seen(serve_simulator):
 
     place = deep_inside(seen["labels"], 5)
     assert "no reading" in server.teach((*place, "dura")).json()["detail"]
+    assert not list(server.data.glob("cases/*/teaching/*.npy")), "a refused point leaves no cube behind"
     assert "no longer kept" in teach(seen["frame"] + 1, *place).json()["detail"]
     assert teach(seen["frame"], *place).is_success
     assert unpack(server.ok("GET", f"/v1/live/frames/{seen['frame']}"))["labels"][place] == 5

@@ -33,8 +33,29 @@ def test_screens_get_the_sharp_picture_that_they_ask_for(serve_simulator, open_c
             shrunk = cv2.resize(sharp, (170, 100), interpolation=cv2.INTER_AREA)
             assert np.abs(shrunk.astype(int) - packet["picture"]).mean() < 8
         assert not np.ptp(ask('{"width": 500, "band": 3}')[1], axis=2).any()
+        lean, sharp = ask('{"width": 500, "omit": ["picture", "confidence"]}')
+        assert (lean["planes"], sharp.shape[1]) == (["labels", "first", "second"], 512)
+        assert "confidence" in lean["layers"]
+        assert "picture" in ask('{"omit": ["picture"]}')[0]["planes"], "there is no sharp one in its place"
 
     page = open_console(server)
+    # Each stretch is the rate of the source, the rate that the page paints, and seconds.
+    qualities = page.evaluate(
+        """async (stretches) => {
+            const { noteFrame, quality } = await import('/console/pace.js?apart');
+            let now = 0;
+            performance.now = () => now;
+            const found = stretches.map(([source, painted, seconds]) => {
+                for (const end = now + 1000 * seconds; now < end; now += 1000 / painted) noteFrame(20, source);
+                return Object.values(quality());
+            });
+            delete performance.now;
+            return found;
+        }""",
+        [(14, 9, 3), (170, 60, 3), (170, 30, 0.7), (170, 30, 3), (170, 60, 10), (170, 60, 10)],
+    )
+    full, without_sharp, bare = [True, True], [False, True], [False, False]
+    assert qualities == [full, full, without_sharp, bare, bare, full]
     sharp = page.locator(".sharp:visible").first
     eventually(lambda: sharp.evaluate("canvas => canvas.width") == 850)
     page.set_viewport_size({"width": 480, "height": 800})
