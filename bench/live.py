@@ -56,6 +56,9 @@ def serving(folder: Path, kind: str, fps: int | None, *more: object, view: str =
     source, environment = [], None
     if fps and view == PATTERN:
         source = ["--source", "genicam", "--cti", TLSIMU, "--serial", "SN_InterfaceA_0", "--fps", fps]
+        for name, level in (("white", 240), ("dark", 1)):  # It sends 8 bits.
+            np.save(path := folder / f"{name}.npy", np.full((1088, 2048), level, np.uint8))
+            source += [f"--{name}", path]
     elif fps:
         (stand_in := StandIn(folder)).set(film=str(film_in(folder)))
         source, environment = ["--source", "genicam", "--fps", fps], stand_in.environment

@@ -5,6 +5,7 @@ import contextlib
 import numpy as np
 
 from ..camera.cube import Cube
+from ..camera.frame import Origin
 from ..camera.picture import colour_picture, sharp_picture
 from ..camera.recording import codec
 from ..core.choices import Device
@@ -18,6 +19,7 @@ from ..models.maps.drawing import outlined
 from ..models.maps.mapping import CalibratedModel, map_image
 from ..models.maps.mixing import plane_of, product
 from ..models.maps.regions import patches
+from ..models.perfusion.baseline import Baseline
 from ..models.rules import TeachingPoint
 from ..models.self_test import blank_calibration
 from ..models.teaching.blank import blank_model
@@ -46,6 +48,9 @@ def warm_up(station: Station) -> None:
             _warm_partial_teaching(cube)
     _warm_teaching()
     Motion().follow(np.random.default_rng(0).random((64, 64), np.float32), 0)
+    if station.main_origin == Origin.LIVE:  # Elsewhere, the first baseline may wait for its kernels.
+        with contextlib.suppress(InputError):  # A grey picture shows no tissue, which is found last.
+            Baseline(Cube.from_spectra(np.ones((8, 8, len(sensor.wavelengths))), sensor.wavelengths))
     if station.compute.device == Device.CUDA:  # cuDNN and ONNX Runtime prepare anew for each input size.
         rows, columns = station.defaults.rig.cube_shape
         for model in station.library.models:

@@ -14,7 +14,7 @@ let hurryUntil = 0;
 /** 1 gives up the sharp picture, and 2 the smooth borders too. */
 let thrift = 0;
 let [retryAt, retryMs] = [0, FIRST_RETRY_MS];
-let [countedSince, counted] = [0, 0];
+let [countedSince, counted, slowestHz] = [0, 0, 0];
 
 export function quality() {
   const level = performance.now() < hurryUntil ? 2 : thrift;
@@ -27,12 +27,14 @@ export function noteFrame(ageMs, sourceHz) {
   lateFrames = ageMs > LATE_MS ? lateFrames + 1 : 0;
   if (lateFrames > 1) hurryUntil = now + HURRY_MS;
   counted++;
+  slowestHz = Math.min(slowestHz, sourceHz);
   const elapsed = now - countedSince;
   if (elapsed < COUNT_MS) return;
   const paused = elapsed > 2 * COUNT_MS;
-  const behind = counted + 1 < (ENOUGH * Math.min(sourceHz, FLUENT_HZ) * elapsed) / 1000;
-  [countedSince, counted] = [now, 0];
-  if (sourceHz > FAST_SOURCE_HZ && behind && !paused) {
+  const due = (Math.min(slowestHz, FLUENT_HZ) * elapsed) / 1000;
+  const behind = slowestHz > FAST_SOURCE_HZ && !paused && counted + 1 < ENOUGH * due;
+  [countedSince, counted, slowestHz] = [now, 0, sourceHz];
+  if (behind) {
     [thrift, retryAt] = [Math.min(thrift + 1, 2), now + retryMs];
   } else if (thrift && now > retryAt) {
     // Each try waits twice as long as the last, so that the picture does not keep changing its look.
