@@ -15,7 +15,7 @@ from ....core.kernels import simd
 from ....core.kernels.parallel import Share, inlined, parallel_kernel, read_only, shared_range
 from ....core.kernels.simd import LANES, Vector
 from ...onnx_file import INPUT, GraphWriter
-from ..gaps import fill_gaps_in_row
+from ..gaps import FILL_REACH, fill_gaps_in_row
 from .layers import (
     CONTEXT,
     LINEAR,
@@ -32,6 +32,7 @@ CHANNELS = 32
 NEAR, FAR = 1, 3  # The dilations of the two 3×3 layers.
 
 _NEAR_ROWS, _FAR_ROWS = 2 * NEAR + 1, 2 * FAR + 1
+_PREFETCH_ROWS = CONTEXT + FILL_REACH + 1
 
 
 class CnnLiveWeights(NamedTuple):
@@ -106,7 +107,9 @@ def _run_rows(
     """`held` names the row in each place of the two rings, so a thread may draw rows in any order."""
     width, (first_run, second_run) = line.shape[2], runs
     size, run, other_run = CHANNELS * width, (first_run, 0, RUN), (second_run, 0, RUN)
+    previous, steps = -1, width // RUN
     for row in shared_range(share, len(data)):
+        ahead, previous = row + (_PREFETCH_ROWS if row > previous else -_PREFETCH_ROWS), row
         for far_row in range(row, row + _FAR_ROWS, FAR):
             if held[_NEAR_ROWS + far_row % _FAR_ROWS] == far_row:
                 continue
@@ -120,6 +123,7 @@ def _run_rows(
                     target = near, near_row % _NEAR_ROWS * size + column, width
                     mix_channels(layers[0], (line, column, width), target, LINEAR)
             for column in range(0, width, RUN):
+                simd.prefetch_rows((data, result), len(data), ahead, 1, column // RUN, steps)
                 _filter_near(spatial[0], near, width, far_row, column, first_run)
                 mix_channels(layers[1], run, (far, far_row % _FAR_ROWS * size + column, width), RECTIFIED)
         for column in range(0, data.shape[2], RUN):
@@ -134,8 +138,14 @@ def _pad_row(data: np.ndarray, row: int, line: np.ndarray) -> None:
     """Copy a row to (bands, 1, width), with its gaps filled and its ends repeated."""
     _, bands, columns = data.shape
     for band in range(bands):
-        for column in range(0, columns, LANES):
-            simd.store(line, (band, 0, CONTEXT + column), simd.load(data, (row, band, column)))
+        start, source = band * line.shape[2] + CONTEXT, (row * bands + band) * columns
+        simd.store_whole(line, start, simd.load(data, (row, band, 0)))
+        column = LANES - CONTEXT  # From here on, each store fills one cache line.
+        while column + LANES < columns:
+            simd.store_whole(line, start + column, simd.load_whole(data, source + column))
+            column += LANES
+        if column < columns:
+            simd.store_whole(line, start + column, simd.load(data, (row, band, column)))
     fill_gaps_in_row(data, row, 0, columns, line, 0, CONTEXT)
     for band in range(bands):
         for margin in range(CONTEXT):
