@@ -4,6 +4,7 @@ import os
 import shutil
 import subprocess
 import time
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
@@ -62,16 +63,20 @@ def boards_folder(folder: Path, count: int) -> Path:
 def classify(folder: Path) -> None:
     frames, model, out = frames_folder(folder, 500), folder / "svm.onnx", folder / "maps"
     options = "--model", model, *CAMERA_OPTIONS, "--no-figure", "--out", out  # The peer draws none either.
-    command = partial(cortimap, "classify", frames, *options)
-    peer = {
-        "NumPy and OpenCV": min(
-            seconds(partial(python, PEERS, "classify", model, frames, out)) for _ in range(2)
-        )
-    }
+
+    def best(command: Callable[[], None]) -> float:
+        """Into a new folder each time: replacing a file makes some file systems write it out at once."""
+        times = []
+        for _ in range(2):
+            times.append(seconds(command))
+            shutil.rmtree(out)
+        return min(times)
+
+    peer = {"NumPy and OpenCV, plain maps": best(partial(python, PEERS, "classify", model, frames, out))}
     rows = [
         (
             f"`classify{flag}`, 500 frames",
-            {"ours": min(seconds(partial(command, *flag.split())) for _ in range(2))} | peer,
+            {"ours": best(partial(cortimap, "classify", frames, *options, *flag.split()))} | peer,
         )
         for flag in (" --plain", "")
     ]
