@@ -24,7 +24,7 @@ from cortimap.models.perfusion.baseline import Baseline, Change
 from cortimap.models.perfusion.regions import History
 from cortimap.models.tracking.motion import Motion
 
-from .common import CAPTURES, DATA, print_table, race
+from .common import CAPTURES, DATA, print_table, seconds
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from photons import measured, random_cortex
@@ -93,17 +93,17 @@ class Film:
         self.calibration = Calibration(sensor, self.scene.reference("white"), self.scene.reference("dark"))
         self.motion, self.seconds = Motion(), 0.0
         for _ in range(FPS // 2 + seed % FPS):  # To some point of the breath and the heartbeat.
-            self._next()
+            self.advance()
         self.baseline = Baseline(self.cube, self.motion.pose)
 
-    def _next(self) -> None:
+    def advance(self) -> None:
         self.seconds += 1 / FPS
         self.cube = self.calibration.to_cube(self.scene.render(self.seconds))
         self.motion = self.motion.follow(self.cube.brightness, self.seconds)
 
     def changes(self, frames: int) -> Iterator[Change]:
         for _ in range(frames):
-            self._next()
+            self.advance()
             yield self.baseline.follow(self.cube, self.motion)
 
 
@@ -137,8 +137,8 @@ def occlusion() -> None:
     for name, sensor in sensors().items():
         for seed in PATIENTS:
             film, dice = Film(sensor, seed), []
-            rows_, columns = film.cube.shape
-            truth = territory(film.scene.anatomy)[MARGIN : MARGIN + rows_, MARGIN : MARGIN + columns] > 0.5
+            height, width = film.cube.shape
+            truth = territory(film.scene.anatomy)[MARGIN : MARGIN + height, MARGIN : MARGIN + width] > 0.5
             film.scene.occlude(1)
             for change in film.changes(2 * FPS):  # What is unknown counts as missed.
                 found = change.layers[SATURATION_CHANGE] < -100 * SATURATION_FALL / 2
@@ -152,17 +152,17 @@ def occlusion() -> None:
 
 def cost() -> None:
     cv2.setNumThreads(1)  # As in the service.
-    film, history = Film(simulated_sensor(), PATIENTS[0]), History()
+    film, history, spent = Film(simulated_sensor(), PATIENTS[0]), History(), []
     film.scene.occlude(1)
-    list(film.changes(3))
-    frame, clock = film.scene.render(film.seconds), iter(range(10**9))
 
-    def with_perfusion() -> None:
-        history.add(next(clock) / FPS, film.baseline.follow(film.calibration.to_cube(frame), film.motion))
+    def follow() -> None:
+        history.add(film.seconds, film.baseline.follow(film.cube, film.motion))
 
-    times = race({"off": lambda: film.calibration.to_cube(frame), "on": with_perfusion})
-    row = [times["off"], times["on"], times["on"] - times["off"]]
-    print_table("A frame, in ms (target: 1)", ["Its cube", "With perfusion", "Perfusion"], [row])
+    for _ in range(10 * FPS):
+        film.advance()
+        spent.append((seconds(follow), seconds(follow)))
+    row = 1000 * np.median(spent, axis=0)
+    print_table("Median ms a frame (target: 1)", ["In a stream", "Again, with warm caches"], [row.tolist()])
 
 
 if __name__ == "__main__":

@@ -30,7 +30,7 @@ class Change:
     layers: Layers
     doubt: PerfusionDoubt | None = None
     poses: tuple[Pose, Pose] | None = None  # The baseline's and this frame's, in one view.
-    blocks: tuple[np.ndarray, ...] = ()  # What the layers were enlarged from,
+    blocks: np.ndarray | None = None  # The (2, rows, columns) that the layers were enlarged from,
     known: np.ndarray | None = None  # and where those are known.
     baseline: str | None = None  # Its identity, where one may replace another.
 
@@ -102,14 +102,10 @@ class Baseline:
             return Change.unknown(cube.shape, PerfusionDoubt.LIGHT_CHANGED, (own_pose, pose))
         known = kinds.tissue & ~(relit | is_covered(before[-1], now[-1], kinds))
         found = estimator.change(*(planes[:-1].reshape(COORDINATES, -1) for planes in (before, now)))
-        saturation, blood = _smoothed(found.reshape(2, *known.shape), known)
-        blocks = (
-            np.clip(saturation, -100, 100),
-            np.expm1(np.minimum(blood, 3)) * (100 if self.shows_blood else np.nan),
-        )
-        layers = dict(
-            zip(PERFUSION_LAYERS, (enlarged(plane, known, usable) for plane in blocks), strict=True)
-        )
+        saturation, blood = blocks = _smoothed(found.reshape(2, *known.shape), known)
+        np.clip(saturation, -100, 100, out=saturation)
+        blood[:] = np.expm1(np.minimum(blood, 3)) * (100 if self.shows_blood else np.nan)
+        layers = dict(zip(PERFUSION_LAYERS, enlarged(blocks, known, usable), strict=True))
         return Change(layers, None, (own_pose, pose), blocks, known)
 
     def _pose_in(self, view: object, motion: Motion) -> Pose | None:
@@ -121,10 +117,14 @@ class Baseline:
         return self._found
 
 
-def _smoothed(planes: np.ndarray, known: np.ndarray) -> list[np.ndarray]:
+def _smoothed(planes: np.ndarray, known: np.ndarray) -> np.ndarray:
     """Local means of the known blocks. They reach one block beyond those, which enlarging needs."""
-    weights, *sums = (
-        cv2.sepFilter2D(plane, -1, _SMOOTHING, _SMOOTHING, borderType=cv2.BORDER_CONSTANT)
-        for plane in (known.astype(np.float32), *np.where(known, planes, 0))
+    # One filter serves all: a blank row keeps each plane from the next.
+    stack = np.zeros((len(planes) + 1, len(known) + 1, known.shape[1]), np.float32)
+    np.copyto(stack[:-1, :-1], planes, where=known)
+    stack[-1, :-1] = known
+    sums = cv2.sepFilter2D(
+        stack.reshape(-1, known.shape[1]), -1, _SMOOTHING, _SMOOTHING, borderType=cv2.BORDER_CONSTANT
     )
-    return [total / (weights + 1e-9) for total in sums]
+    sums = sums.reshape(stack.shape)[:, :-1]
+    return sums[:-1] / (sums[-1] + 1e-9)

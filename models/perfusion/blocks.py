@@ -9,14 +9,13 @@ import numpy as np
 
 from ...camera.cube import Cube
 from ...core.kernels import simd
-from ...core.kernels.parallel import Share, kernel, parallel_kernel, shared_range
-from ...core.kernels.simd import LANES
+from ...core.kernels.parallel import Share, inlined, kernel, parallel_kernel, shared_range
+from ...core.kernels.simd import LANES, Vector
 from ..tracking.pose import CELL
 from .estimator import COORDINATES, Estimator
 
 BLOCK_SIDE = 4
 PLANES = COORDINATES + 1
-_READ = np.array([[1] * BLOCK_SIDE, [0] * BLOCK_SIDE] * 2, np.float32)
 _MIN_USABLE = 5  # Of the eight pixels that are read.
 _GLARE_RIM = np.ones((3, 3), np.uint8)
 _BORDER = 0.3  # Pixels by which a block may jut out of the baseline's picture.
@@ -27,13 +26,16 @@ def usable_pixels(cube: Cube) -> np.ndarray:
     return cv2.erode(cube.readable.view(np.uint8), _GLARE_RIM)
 
 
-def blocks_of(cube: Cube, usable: np.ndarray, estimator: Estimator) -> np.ndarray:
-    """float32 (planes, rows // 4, columns // 4). The last is NaN where too few pixels are usable."""
-    rows, columns = (size // BLOCK_SIDE for size in cube.shape)
-    sums = np.empty((rows, cube.bands + 2, columns), np.float32)
-    _sum_blocks(cube.data, cube.brightness, usable, sums)
-    planes = np.empty((PLANES, rows, columns), np.float32)
-    _describe(sums, estimator, planes.swapaxes(0, 1))
+def blocks_of(
+    cube: Cube, usable: np.ndarray, estimator: Estimator, top: int = 0, left: int = 0
+) -> np.ndarray:
+    """float32 (planes, rows // 4, columns // 4), from this pixel on. The last is NaN where too few are usable."""
+    shape = (cube.shape[0] - top) // BLOCK_SIDE, (cube.shape[1] - left) // BLOCK_SIDE
+    planes = np.empty((PLANES, *shape), np.float32)
+    _describe_blocks(
+        cube.data, cube.brightness, usable, top, left, estimator.used, estimator.packed_basis, planes
+    )
+    np.log(planes[-1], out=planes[-1])
     return planes
 
 
@@ -43,81 +45,111 @@ def sliding_blocks(cube: Cube, estimator: Estimator) -> np.ndarray:
     However the tissue moves, one of them then covers just what a later frame's block does.
     """
     usable, (rows, columns) = usable_pixels(cube), np.subtract(cube.shape, BLOCK_SIDE - 1)
-    weights = cube.brightness * usable
-    summed = *(np.nan_to_num(band) * weights for band in cube.data.swapaxes(0, 1)), weights, usable
-    sums = np.stack(
-        [cv2.filter2D(plane.astype(np.float32), -1, _READ, None, (0, 0)) for plane in summed], axis=1
-    )
     table = simd.aligned_empty(rows * columns * LANES).reshape(rows, columns, -1)
     table[..., PLANES:] = 0
-    _describe(sums[:rows, :, :columns], estimator, table[..., :PLANES].swapaxes(1, 2))
+    for top, left in np.ndindex(BLOCK_SIDE, BLOCK_SIDE):
+        planes = blocks_of(cube, usable, estimator, top, left)
+        table[top::BLOCK_SIDE, left::BLOCK_SIDE, :PLANES] = np.moveaxis(planes, 0, -1)
     return table
 
 
-def enlarged(plane: np.ndarray, known: np.ndarray, usable: np.ndarray) -> np.ndarray:
-    """One float32 per block at the size of `usable`. NaN where the block is not `known`, or the pixel not usable."""
-    across, shown = (
-        cv2.resize(
-            cv2.copyMakeBorder(one, 0, 0, 0, 1, cv2.BORDER_REPLICATE), None, None, BLOCK_SIDE, 1, method
-        )
-        for one, method in ((plane, cv2.INTER_LINEAR), (known.view(np.uint8), cv2.INTER_NEAREST))
-    )
-    result = np.empty(usable.shape, np.float32)
-    _enlarge_down(across, shown, usable, result)
+def enlarged(planes: np.ndarray, known: np.ndarray, usable: np.ndarray) -> np.ndarray:
+    """Planes of blocks at the size of `usable`. NaN where the block is not `known`, or the pixel not usable."""
+    result = np.empty((len(planes), *usable.shape), np.float32)
+    _enlarge(planes, known, usable, result)
     return result
 
 
-def _describe(sums: np.ndarray, estimator: Estimator, planes: np.ndarray) -> None:
-    """From (rows, bands + 2, columns) sums of reflectance, brightness and pixels to (rows, planes, columns).
+@inlined
+def _log(ratio: Vector) -> Vector:
+    """To 0.0001 from 0.2 to 5, as far as a band of tissue gets from the spectrum's RMS. NaN below 0."""
+    root = simd.sqrt(ratio)
+    z = (root - 1.0) / (root + 1.0)
+    return z * (4.0 + z * z * (4 / 3 + z * z * (4 / 5 + z * z * (4 / 7))))
 
-    `sums` is overwritten.
-    """
-    sums[:, -1][sums[:, -1] < _MIN_USABLE] = np.nan
-    with np.errstate(invalid="ignore", divide="ignore"):
-        logs = np.log(sums, out=sums)
-        bands = logs[:, :-2] if len(estimator.used) == logs.shape[1] - 2 else logs[:, estimator.used]
-        np.matmul(estimator.basis, bands, out=planes[:, :-1])
-        np.subtract(logs[:, -2], logs[:, -1], out=planes[:, -1])
+
+@inlined
+def _across_blocks(lines: np.ndarray, line: int, block: int) -> Vector:
+    a, b, c, d = simd.load_interleaved(lines, (line, block * BLOCK_SIDE), (0, 1, 2, 3))
+    return a + b + c + d
 
 
 @parallel_kernel
-def _sum_blocks(
-    share: Share, data: np.ndarray, brightness: np.ndarray, usable: np.ndarray, sums: np.ndarray
+def _describe_blocks(
+    share: Share,
+    data: np.ndarray,
+    brightness: np.ndarray,
+    usable: np.ndarray,
+    top: int,
+    left: int,
+    bands: np.ndarray,
+    basis: np.ndarray,
+    planes: np.ndarray,
 ) -> None:
-    _, bands, columns = data.shape
-    lines = np.zeros((3, columns + BLOCK_SIDE * LANES), np.float32)  # Two rows' weights, and their sum.
-    for block in shared_range(share, len(sums)):
-        top = block * BLOCK_SIDE
+    """All but the log of the brightness."""
+    columns = planes.shape[2] * BLOCK_SIDE
+    # The two rows' weights, their usable pixels, and then each band's weighted sum.
+    lines = np.zeros((3 + len(bands), columns + BLOCK_SIDE * LANES), np.float32)
+    logs, coordinates = simd.new_tile(len(bands)), simd.new_tile(COORDINATES)
+    for block_row in shared_range(share, planes.shape[1]):
+        row = top + block_row * BLOCK_SIDE
         for column in range(0, columns, LANES):
-            for line in range(2):
-                place = (top + 2 * line, column)
-                simd.store(lines, (line, column), simd.load(brightness, place) * simd.load(usable, place))
-        for channel in range(bands + 2):
+            first, second = (row, left + column), (row + 2, left + column)
+            simd.store(lines, (0, column), simd.load(brightness, first) * simd.load(usable, first))
+            simd.store(lines, (1, column), simd.load(brightness, second) * simd.load(usable, second))
+            simd.store(lines, (2, column), simd.load(usable, first) + simd.load(usable, second))
+        for number, band in enumerate(bands):
             for column in range(0, columns, LANES):
                 total = simd.splat(0.0)
                 for line in range(2):
-                    term = weight = simd.load(lines, (line, column))
-                    if channel < bands:
-                        term = weight * simd.load(data, (top + 2 * line, channel, column))
-                        simd.prefetch(data, (top + 2 * line, channel, column + 2 * columns))
-                    total += simd.if_less(0.0, weight, term if channel <= bands else simd.splat(1.0), 0.0)
-                simd.store(lines, (2, column), total)
-            for column in range(0, sums.shape[2], LANES):
-                a, b, c, d = simd.load_interleaved(lines, (2, column * BLOCK_SIDE), (0, 1, 2, 3))
-                simd.store(sums, (block, channel, column), a + b + c + d)
+                    weight = simd.load(lines, (line, column))
+                    value = simd.load(data, (row + 2 * line, band, left + column))
+                    simd.prefetch(data, (row + 2 * line, band, column + 2 * data.shape[2]))
+                    total += simd.if_less(0.0, weight, weight * value, 0.0)
+                simd.store(lines, (3 + number, column), total)
+        for block in range(0, planes.shape[2], LANES):
+            weight, count = (
+                _across_blocks(lines, 0, block) + _across_blocks(lines, 1, block),
+                _across_blocks(lines, 2, block),
+            )
+            simd.store(
+                planes,
+                (COORDINATES, block_row, block),
+                simd.if_less(count, _MIN_USABLE, np.nan, weight / count),
+            )
+            scale = 1.0 / weight
+            for number in range(len(bands)):
+                simd.store(logs, (number,), _log(_across_blocks(lines, 3 + number, block) * scale))
+            simd.matrix_product(basis, logs, coordinates)
+            for axis in range(COORDINATES):
+                simd.store(planes, (axis, block_row, block), simd.load(coordinates, (axis,)))
 
 
 @kernel
-def _enlarge_down(across: np.ndarray, shown: np.ndarray, usable: np.ndarray, result: np.ndarray) -> None:
-    last = len(across) - 1
-    for row in range(len(result)):
-        place = min(max((row - 1) / BLOCK_SIDE, 0), last)  # The rows that were read lie about the second.
-        upper, lower, own = int(place), min(int(place) + 1, last), min(row // BLOCK_SIDE, last)
-        for column in range(0, result.shape[1], LANES):
-            value = simd.load(across, (upper, column))
-            value += (simd.load(across, (lower, column)) - value) * (place - upper)
-            wanted = simd.load(shown, (own, column)) * simd.load(usable, (row, column))
-            simd.store(result, (row, column), simd.if_less(0.0, wanted, value, np.nan))
+def _enlarge(planes: np.ndarray, known: np.ndarray, usable: np.ndarray, result: np.ndarray) -> None:
+    """Linearly. The pixels beyond the last whole block take its value."""
+    (count, rows, blocks), columns = planes.shape, result.shape[2]
+    across = np.empty((count + 1, rows, (blocks + 1) * BLOCK_SIDE), np.float32)  # The last is `known`.
+    for row in range(rows):
+        for block in range(blocks + 1):
+            own, start = min(block, blocks - 1), block * BLOCK_SIDE
+            for plane in range(count):
+                value = planes[plane, row, own]
+                before = planes[plane, row, max(block - 1, 0)] - value
+                after = planes[plane, row, min(block + 1, blocks - 1)] - value
+                for pixel, step in enumerate((0.375 * before, 0.125 * before, 0.125 * after, 0.375 * after)):
+                    across[plane, row, start + pixel] = value + step
+            for pixel in range(BLOCK_SIDE):
+                across[count, row, start + pixel] = known[row, own]
+    for row in range(result.shape[1]):
+        place = min(max((row - 1) / BLOCK_SIDE, 0), rows - 1)  # The rows that were read lie about the second.
+        upper, lower, own = int(place), min(int(place) + 1, rows - 1), min(row // BLOCK_SIDE, rows - 1)
+        for column in range(0, columns, LANES):
+            shown = simd.load(across, (count, own, column)) * simd.load(usable, (row, column))
+            for plane in range(count):
+                near = simd.load(across, (plane, upper, column))
+                near += (simd.load(across, (plane, lower, column)) - near) * (place - upper)
+                simd.store(result, (plane, row, column), simd.if_less(0.0, shown, near, np.nan))
 
 
 @kernel

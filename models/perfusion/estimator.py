@@ -7,7 +7,7 @@ squares fit to diffusion theory. Brightness plays no part.
 """
 
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 import numpy as np
 
@@ -41,6 +41,10 @@ class Estimator:
     )  # (coordinates, coordinates): from the rest to standard deviations, camera errors included.
     _scale: np.ndarray
     _weights: np.ndarray
+
+    @cached_property
+    def packed_basis(self) -> np.ndarray:
+        return simd.pack_matrix(self.basis)
 
     @property
     def shows_blood(self) -> bool:

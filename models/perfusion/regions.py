@@ -17,10 +17,10 @@ _MAX_SAMPLES = 600
 
 def on_baseline(change: Change) -> np.ndarray | None:
     """The change's blocks, moved to where their tissue lay in the baseline. None if nothing is known."""
-    if change.known is None or change.poses is None:
+    if change.blocks is None or change.known is None or change.poses is None:
         return None
     own, later = change.poses
-    return own.warp(np.where(change.known[..., None], np.dstack(change.blocks), np.nan), later)
+    return own.warp(np.dstack(tuple(np.where(change.known, change.blocks, np.nan))), later)
 
 
 def region_mean(blocks: list[np.ndarray | None], place: Place) -> np.ndarray:

@@ -185,6 +185,8 @@ def test_a_moved_picture_has_the_baselines_blocks(rows, columns, down, across, s
     both = np.isfinite(now[-1] + before[-1])
     assert both.sum() >= both.size - 9
     np.testing.assert_allclose(before[:, both], now[:, both], atol=1e-4)
+    plain = estimator.basis @ np.log(values[down:, across:][0:3:2, :4].mean(axis=(0, 1)))
+    assert not usable_pixels(moved)[:4, :4].all() or now[:-1, 0, 0] == pytest.approx(plain, abs=1e-4)
 
 
 @given(st.integers(8, 30), st.integers(8, 90), st.integers(0, 2**30))
@@ -192,7 +194,7 @@ def test_enlarging_keeps_a_slope_and_every_unknown_pixel(rows, columns, seed):
     random, (y, x) = np.random.default_rng(seed), np.indices((rows, columns))
     known, usable = random.random((rows // 4, columns // 4)) < 0.8, random.random((rows, columns)) < 0.9
     plane = (y + 2 * x + 4.0)[: rows // 4 * 4 : 4, : columns // 4 * 4 : 4].astype(np.float32)
-    result = enlarged(plane, known, usable.view(np.uint8))
+    result = enlarged(plane[None], known, usable.view(np.uint8))[0]
     shown = usable & known[np.minimum(y // 4, len(known) - 1), np.minimum(x // 4, known.shape[1] - 1)]
     np.testing.assert_array_equal(np.isfinite(result), shown)
     inner = shown & (y > 1) & (x > 1) & (y < rows - 6) & (x < columns - 6)
