@@ -4,13 +4,16 @@ Name variants to run only those.
 """
 
 import sys
+import tempfile
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from sklearn.ensemble import RandomForestClassifier
 from sklearnex.ensemble import RandomForestClassifier as OneDalForest
 
+from cortimap.core.choices import Kind
 from cortimap.models.card import ModelCard
 from cortimap.models.engines.forest.graph import Forest, forest_graph
 from cortimap.models.engines.gaps import filled_planes
@@ -19,9 +22,12 @@ from cortimap.models.onnx_file import INPUT, serialise
 from cortimap.training.datasets.discovery import read_cohort
 from cortimap.training.pixel_models import pixel_table, trees_of
 from cortimap.training.random_forest import fit_forest
+from cortimap.training.recipe import Recipe
+from cortimap.training.train import train
 
 from .common import DATA, print_race, print_table, race, seconds
-from .tissue import tissue_cubes
+from .film import film_in
+from .kernels import CALIBRATION, following
 
 VARIANTS = {
     "default": ("100 full-depth trees", 25, {}),
@@ -82,8 +88,11 @@ def growing(spectra: np.ndarray, labels: np.ndarray) -> None:
 
 
 def main(names: list[str]) -> None:
-    spectra, labels = pixel_table(read_cohort([DATA / "brain"]), 10**6, 0)
-    cube, rows = tissue_cubes()[-1], []
+    cohort = read_cohort([DATA / "brain"])
+    spectra, labels = pixel_table(cohort, 10**6, 0)
+    with tempfile.TemporaryDirectory() as folder:
+        film = np.load(film_in(Path(folder)))
+    cube, rows = CALIBRATION.to_cube(film[0], stacked=True).data, []  # Stacking keeps all the noise.
     for name in names or VARIANTS:
         title, bands, settings = VARIANTS[name]
         spread = np.array(
@@ -91,6 +100,8 @@ def main(names: list[str]) -> None:
         )
         data = np.ascontiguousarray(spread.T @ cube)
         rows.append((title, prediction_race(settings, (spectra @ spread, labels), data, 1 if rows else 3)))
+    live = following(train(cohort, Recipe(Kind.FOREST)), film, [])
+    rows.append(("Raw frame to default map, aligned and tracked", race({"ours": live})))
     print_race("Forests, cube to probabilities", rows)
     growing(spectra, labels)
 

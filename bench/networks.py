@@ -26,7 +26,7 @@ from cortimap.training.recipe import Recipe
 from cortimap.training.train import train
 
 from .common import DATA, print_race, print_table, race
-from .tissue import tissue_cubes
+from .kernels import CALIBRATION, RAW
 
 os.environ["OPENVINO_TELEMETRY_OPTOUT"] = "1"
 
@@ -94,7 +94,7 @@ def main(paths: list[str]) -> None:
     models = [Model.load(Path(path)) for path in paths] or [
         train(read_cohort([DATA / "brain"]), recipe) for recipe in recipes
     ]
-    cubes, rows, agreements = tissue_cubes(), [], []
+    cubes, rows, agreements = [CALIBRATION.to_cube(frame, stacked=True).data for frame in RAW], [], []
     for model in models:
         times, agreement = compare(model, cubes[-1:] if model.card.kind == Kind.CNN3D else cubes)
         halved = {name: times.pop(name) for name in list(times) if "bfloat16" in name}

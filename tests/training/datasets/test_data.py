@@ -77,6 +77,12 @@ def test_another_sources_codes_map_onto_the_brain_table(own_data):
     assert read_cohort([own_data]).captures[0].load().labels[:2].tolist() == [[0, 2, 2], [1, 1, 1]]
 
 
+def test_a_class_with_a_role_but_no_name_is_refused(own_data):
+    (own_data / "classes.csv").write_text("code,name,role\n10,maize,harmless\n20,,critical\n30,soy,other\n")
+    with pytest.raises(InputError, match="line 3: the code 20 has a role but no name"):
+        read_cohort([own_data])
+
+
 def test_missing_and_repeated_data_are_refused(tmp_path, simulated):
     with pytest.raises(InputError, match="holds no labelled data"):
         read_cohort([tmp_path])
