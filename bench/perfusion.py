@@ -1,11 +1,14 @@
 """Perfusion: real kidneys, Monte Carlo spectra, no change, a simulated occlusion, and the cost of a frame.
 
-python -m bench.perfusion [kidneys transport quiet occlusion cost]
+python -m bench.perfusion [kidneys transport quiet occlusion service cost]
 """
 
 import argparse
 import csv
+import io
 import sys
+import tempfile
+import time
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -28,6 +31,8 @@ from .common import CAPTURES, DATA, print_table, seconds
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from photons import measured, random_cortex
+
+from support import Server, eventually
 
 OWN_FALL = {"pig": 64 - 21, "rat": 64 - 24}  # By the saturation index of the camera that took them.
 PATIENTS = 501, 502, 503
@@ -132,22 +137,62 @@ def quiet() -> None:
     print_table("One breath, dimmed by 30% (target: 95%)", header, rows)
 
 
+def dice_of(saturation: np.ndarray, truth: np.ndarray) -> float:
+    """What is unknown counts as missed."""
+    found = saturation < -100 * SATURATION_FALL / 2
+    return float(2 * np.sum(found & truth) / (found.sum() + truth.sum()))
+
+
 def occlusion() -> None:
     rows = []
     for name, sensor in sensors().items():
         for seed in PATIENTS:
-            film, dice = Film(sensor, seed), []
+            film = Film(sensor, seed)
             height, width = film.cube.shape
             truth = territory(film.scene.anatomy)[MARGIN : MARGIN + height, MARGIN : MARGIN + width] > 0.5
             film.scene.occlude(1)
-            for change in film.changes(2 * FPS):  # What is unknown counts as missed.
-                found = change.layers[SATURATION_CHANGE] < -100 * SATURATION_FALL / 2
-                dice.append(2 * np.sum(found & truth) / (found.sum() + truth.sum()))
+            changes = [change.layers[SATURATION_CHANGE] for change in film.changes(2 * FPS)]
+            dice = [dice_of(saturation, truth) for saturation in changes]
             inner = cv2.erode(truth.view(np.uint8), np.ones((9, 9))) > 0
-            fall = np.nanmedian(change.layers[SATURATION_CHANGE][inner])
+            fall = np.nanmedian(changes[-1][inner])
             rows.append([name, seed, f"{truth.mean():.0%}", dice[0], min(dice), f"{fall:+.1f}"])
     header = ["Matrix", "Patient", "Territory", "Dice, first frame", "Worst in 2 s", "Median (true: −30)"]
     print_table("A clipped artery (target: Dice 0.85 within 2 s)", header, rows)
+
+
+def service() -> None:
+    """The simulator's breathing patient through the real service, with REST's view of each frame."""
+    truth = territory(Scene(simulated_sensor(), 999_003).anatomy)[MARGIN:, MARGIN:] > 0.5
+    with tempfile.TemporaryDirectory() as folder:
+        server = Server(Path(folder), "--source", "simulator").ready(300)
+
+        def frames(seconds: float) -> Iterator[tuple[float, np.ndarray]]:
+            start = time.monotonic()
+            while time.monotonic() < start + seconds:
+                reply = server.get("/v1/perfusion/saturation-change", headers={"Accept": "application/x-npy"})
+                if reply.is_success:
+                    yield time.monotonic() - start, np.load(io.BytesIO(reply.content))
+                time.sleep(1 / FPS)
+
+        try:
+            server.ok("POST", "/v1/case", {})
+            eventually(lambda: server.post("/v1/perfusion/baseline").is_success, 60)
+            within = min(np.mean(np.abs(one[np.isfinite(one)]) <= 3) for _, one in frames(4))
+            server.ok("PUT", "/v1/simulator", {"occlusion": 1})
+            scores = [(at, dice_of(one, truth[: len(one), : one.shape[1]])) for at, one in frames(4)]
+            seen = next(at for at, dice in scores if dice >= 0.85)
+            server.ok("PUT", "/v1/simulator", {"theatre_lamps": 0.04})  # Too little to stop the tissue map.
+            shown = [at for at, one in frames(4) if np.isfinite(one).any()]
+        finally:
+            server.stop()
+    row = [f"{within:.1%}", seen, min(dice for at, dice in scores if at >= seen), max(shown, default=0.0)]
+    header = [
+        "At rest, within 3 points",
+        "Clip seen (s)",
+        "Dice from then on",
+        "Last shown under 4% lamps (s)",
+    ]
+    print_table("Through the service, worst frames of a breath", header, [row])
 
 
 def cost() -> None:
@@ -166,7 +211,7 @@ def cost() -> None:
 
 
 if __name__ == "__main__":
-    known = {part.__name__: part for part in (kidneys, transport, quiet, occlusion, cost)}
+    known = {part.__name__: part for part in (kidneys, transport, quiet, occlusion, service, cost)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", metavar="|".join(known))
     for name in parser.parse_args().parts or known:

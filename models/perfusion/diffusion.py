@@ -66,7 +66,9 @@ def camera_errors(wavelengths: np.ndarray, count: int, seed: int) -> np.ndarray:
     errors = random.normal(size=(count, len(orders))) @ ripples + random.normal(
         0, 0.2, (count, len(wavelengths))
     )
-    return errors * np.exp(random.uniform(np.log(0.002), np.log(0.07), (count, 1)))
+    # The light is never quite what the white reference saw.
+    tilts = random.normal(0, 0.08, (count, 1)) * (wavelengths - 800) / 145
+    return tilts + errors * np.exp(random.uniform(np.log(0.002), np.log(0.07), (count, 1)))
 
 
 def _diffuse_reflectance(absorption: np.ndarray, scattering: np.ndarray) -> np.ndarray:

@@ -3,6 +3,7 @@
 import { call, changeState, request } from "./api.js";
 import { drawCurves } from "./charts.js";
 import { attempt, clock, confirmed, make, makeButton, press, sentence, write } from "./dom.js";
+import { aboutFrozen } from "./frozen.js";
 import "./stage.js";
 import { shown, store, update, watch } from "./store.js";
 import { addTab } from "./tabs.js";
@@ -69,23 +70,11 @@ tapListeners.push((place, { frame }) => {
     attempt(() => changeState("POST", "perfusion/regions", { ...place, frame }));
 });
 
-/** Of the frozen frame. @type {Perfusion | null} */
-let frozen = null;
-/** Of the frame on the stage. */
-const onStage = () => (store.still ? frozen : store.live?.labels ? perfusion() : null);
 const regionNumbers = () => perfusion()?.regions.map(({ number }) => number) ?? [];
-
-watch(
-  () => [store.still?.kind === "FROZEN" && shown()?.frame, regionNumbers().join(), perfusion()?.baseline_taken],
-  async () => {
-    const frame = store.still?.kind === "FROZEN" && perfusion() && shown()?.frame;
-    frozen = null;
-    const found = frame ? await call("GET", `perfusion?frame=${frame}`).catch(() => null) : null;
-    if (!frame || frame !== shown()?.frame) return;
-    frozen = found;
-    update({});
-  },
-);
+/** @type {() => Perfusion | null} */
+const frozen = aboutFrozen("perfusion", () => [regionNumbers().join(), perfusion()?.baseline_taken]);
+/** Of the frame on the stage. */
+const onStage = () => (store.still ? frozen() : store.live?.labels ? perfusion() : null);
 
 watch(
   () => [onStage(), store.layer, store.tab === "perfusion", store.overlayHidden],
@@ -185,6 +174,12 @@ watch(
     write(note, sentence(current?.advice ?? help), current?.advice ? "warning" : "");
     if (store.tab === "perfusion") showCurves();
   },
+);
+
+// Teaching needs the tissue map.
+watch(
+  () => [store.tab === "teach"],
+  () => store.tab === "teach" && inView() && update({ layer: "" }),
 );
 
 // Once there is no baseline, as in the next case, the tissue map returns.

@@ -1,32 +1,20 @@
 // Taught points, drawn where their tissue lies now, and a word on each pane while healthy is withdrawn.
 
-import { call } from "./api.js";
 import { css, make, write } from "./dom.js";
+import { aboutFrozen } from "./frozen.js";
 import "./stage.js";
-import { colourOf, shown, store, update, watch } from "./store.js";
+import { colourOf, shown, store, watch } from "./store.js";
 
 document.head.append(Object.assign(make("link", ""), { rel: "stylesheet", href: "console/tracking.css" }));
 
 const overlays = [...document.querySelectorAll(".layers")].map((layers) => layers.appendChild(make("div", "points")));
 const notes = [...document.querySelectorAll(".pane")].map((pane) => pane.appendChild(make("span", "doubt")));
 
-/** Of the frozen frame. @type {Tracking | null} */
-let frozen = null;
+/** @type {() => Tracking | null} */
+const frozen = aboutFrozen("tracking", () => [store.state?.model.id]);
 
 /** Of the frame on the stage. */
-export const tracking = () => (store.still ? frozen : store.live?.labels ? (store.state?.tracking ?? null) : null);
-
-watch(
-  () => [store.still?.kind === "FROZEN" && shown()?.frame, store.state?.model.id],
-  async () => {
-    const frame = store.still?.kind === "FROZEN" && shown()?.frame;
-    frozen = null;
-    const found = frame ? await call("GET", `tracking?frame=${frame}`).catch(() => null) : null;
-    if (!frame || frame !== shown()?.frame) return;
-    frozen = found;
-    update({});
-  },
-);
+export const tracking = () => (store.still ? frozen() : store.live?.labels ? (store.state?.tracking ?? null) : null);
 
 watch(
   () => [tracking(), store.tab === "teach", store.overlayHidden, store.palette],
