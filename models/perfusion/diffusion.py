@@ -16,6 +16,7 @@ class Pairs(NamedTuple):
     after: np.ndarray
     saturation: np.ndarray  # (pairs,) change in percentage points.
     blood: np.ndarray  # (pairs,) log of the ratio.
+    saturation_after: np.ndarray  # (pairs,) from 0 to 1.
 
 
 def lamp_changes(wavelengths: np.ndarray, theatre_lamps: float = 0.05) -> np.ndarray:
@@ -56,7 +57,12 @@ def random_pairs(wavelengths: np.ndarray, count: int, seed: int) -> Pairs:
     swelling = (0.25 + 3 * np.abs(second - first)) * (normal(0.15) + normal(0.2) * tilt)
     before = log_reflectance(first, blood, scattering)
     after = log_reflectance(second, blood * np.exp(filling), scattering * np.exp(swelling))
-    return Pairs(before, after, 100 * (second - first)[:, 0], filling[:, 0])
+    return Pairs(before, after, 100 * (second - first)[:, 0], filling[:, 0], second[:, 0])
+
+
+def random_tilts(wavelengths: np.ndarray, count: int, random: np.random.Generator) -> np.ndarray:
+    """(count, bands) errors of log reflectance: the light is never quite what the white reference saw."""
+    return random.normal(0, 0.08, (count, 1)) * (wavelengths - 800) / 145
 
 
 def camera_errors(wavelengths: np.ndarray, count: int, seed: int) -> np.ndarray:
@@ -66,9 +72,9 @@ def camera_errors(wavelengths: np.ndarray, count: int, seed: int) -> np.ndarray:
     errors = random.normal(size=(count, len(orders))) @ ripples + random.normal(
         0, 0.2, (count, len(wavelengths))
     )
-    # The light is never quite what the white reference saw.
-    tilts = random.normal(0, 0.08, (count, 1)) * (wavelengths - 800) / 145
-    return tilts + errors * np.exp(random.uniform(np.log(0.002), np.log(0.07), (count, 1)))
+    return random_tilts(wavelengths, count, random) + errors * np.exp(
+        random.uniform(np.log(0.002), np.log(0.07), (count, 1))
+    )
 
 
 def _diffuse_reflectance(absorption: np.ndarray, scattering: np.ndarray) -> np.ndarray:

@@ -3,7 +3,7 @@
 The log of their ratio is linear in the change of absorption, and the camera's constant errors cancel in it. Its
 factor is the light's path length, which depends on the tissue, and so is estimated from the mean of the two. That
 mean does carry the camera's errors: the less it looks like physics, the less it is trusted. The weights are a least
-squares fit to diffusion theory. Brightness plays no part.
+squares fit to diffusion theory. Brightness plays no part. Large changes also get a `second_opinion`.
 """
 
 from dataclasses import dataclass
@@ -15,7 +15,8 @@ from ...camera.wavelengths import describe_bands
 from ...core.errors import InputError
 from ...core.kernels import simd
 from ...core.kernels.parallel import kernel
-from .diffusion import Pairs, camera_errors, lamp_changes, random_pairs
+from .diffusion import Pairs, camera_errors, lamp_changes, random_pairs, random_tilts
+from .second_opinion import SecondOpinion
 
 # A log spectrum is reduced to so many coordinates. The first three span the changes of tissue, and five its spectra.
 COORDINATES, OF_CHANGE, OF_TISSUE = 8, 3, 5
@@ -26,6 +27,7 @@ _MIN_BANDS = 5
 _WATER_NM = 930
 _PAIRS = 20_000
 _NOISE = 0.01  # Of a band's log, once neighbouring pixels are averaged.
+_LONE, _LONE_NOISE = 8000, 0.015  # Spectra for the second opinion. Noise keeps it from trusting fine detail.
 _UNNOTICED_LIGHT = 0.1  # In the units of `lamp_changes`.
 _MAX_ERROR_POINTS = 6.0
 
@@ -41,6 +43,7 @@ class Estimator:
     )  # (coordinates, coordinates): from the rest to standard deviations, camera errors included.
     _scale: np.ndarray
     _weights: np.ndarray
+    _second_opinion: SecondOpinion
 
     @cached_property
     def packed_basis(self) -> np.ndarray:
@@ -54,9 +57,11 @@ class Estimator:
     def change(self, before: np.ndarray, after: np.ndarray) -> np.ndarray:
         """float32 (2, places) from two (coordinates, places): saturation in points, and the blood's log ratio."""
         slopes = _weighted_factors(before, after, self.centre, self._scale, self._weights)[: 2 * OF_TISSUE]
-        return np.einsum(
+        found = np.einsum(
             "oap,ap->op", slopes.reshape(2, OF_TISSUE, -1), after[:OF_TISSUE] - before[:OF_TISSUE]
         )
+        self._second_opinion.temper(before, after, found[0])
+        return found
 
 
 def estimator_for(wavelengths: np.ndarray | None) -> Estimator:
@@ -96,9 +101,11 @@ def _fitted(bands_nm: tuple[float, ...]) -> Estimator:
     whitening = np.linalg.inv(np.linalg.cholesky(np.cov(after) + 1e-9 * np.eye(COORDINATES))).astype(
         np.float32
     )
-    return Estimator(
-        used, wavelengths, basis, centre, whitening, scale, simd.pack_matrix(weights.reshape(-1, _FACTORS))
-    )
+    lone = pairs.after[:_LONE] + random_tilts(wavelengths, _LONE, random)
+    lone += random.normal(0, _LONE_NOISE, lone.shape)
+    second_opinion = SecondOpinion.fitted(basis @ lone.T, pairs.saturation_after[:_LONE])
+    packed = simd.pack_matrix(weights.reshape(-1, _FACTORS))
+    return Estimator(used, wavelengths, basis, centre, whitening, scale, packed, second_opinion)
 
 
 def _basis(pairs: Pairs, errors: np.ndarray) -> np.ndarray:
