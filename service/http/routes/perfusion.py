@@ -15,6 +15,7 @@ from ....models.maps.colours import png_bytes, stamped
 from ....models.perfusion.regions import region_mean
 from ...cases.perfusion import add_region
 from ...faults import ConflictError, NotFoundError
+from ...live.feed import MAX_STALE_S
 from ...live.queries import FrameFacts, frame_facts
 from ...state import PerfusionState, State, current_state, perfusion_state
 from ..access import Permission
@@ -59,15 +60,27 @@ class LayerReply(FrameFacts):
 
 @router.post("/baseline", status_code=201)
 @needs(Permission.CONTROL)
-def set_baseline(request: Request, new: NewBaseline | None = None) -> State:
+async def set_baseline(request: Request, new: NewBaseline | None = None) -> State:
     """Measure changes from this frame on, in the open case. It replaces any earlier baseline.
 
     409 has the code `view-lost` or `blurred`, or the reason why the frame had no map. 422 says that the bands
     cannot show perfusion, or that no tissue is in view.
     """
-    with audited(request, "perfusion baseline set") as action:
-        action.details["frame"] = action.case.set_baseline(new and new.frame).record.frame
-    return current_state(context_of(request).station)
+    context = context_of(request)
+
+    def set_it() -> str:
+        with audited(request, "perfusion baseline set") as action:
+            record = action.case.set_baseline(new and new.frame).record
+            action.details["frame"] = record.frame
+        return record.frame_id
+
+    baseline, deadline = await asyncio.to_thread(set_it), time.monotonic() + MAX_STALE_S
+    # Until a frame has been compared with it, so that the caller's next request finds one.
+    while (left := deadline - time.monotonic()) > 0:
+        if (result := context.live.fresh()) and result.perfusion and result.perfusion.baseline == baseline:
+            break
+        await context.wakeup.wait(left)
+    return await asyncio.to_thread(current_state, context.station)
 
 
 @router.delete("/baseline")

@@ -70,14 +70,14 @@ def test_unfit_bands_are_refused(wavelengths, cause):
         estimator_for(wavelengths)
 
 
-@pytest.mark.parametrize("species", ["pig", "rat"])
-def test_no_guard_hides_the_fall_in_a_real_clamped_kidney(shared, species):
+@pytest.mark.parametrize(("species", "own_camera"), [("pig", 21 - 64), ("rat", 24 - 64)])
+def test_a_real_clamped_kidney_falls_as_its_own_camera_says(shared, species, own_camera):
     with (shared / "organs" / "spectra.csv").open() as file:
         header, *lines = csv.reader(file)
     to_bands = resampling_matrix(np.array(header[5:], float), SLIM_BRAIN_NM)
     means = {line[3]: line[5:] for line in lines if (*line[:2], line[4]) == ("Malperfused", species, "mean")}
     pair = (to_bands @ np.array(means[state], float) for state in ("physiological", "malperfused"))
-    assert measured(SLIM_BRAIN_NM, *pair)[0] < -30
+    assert measured(SLIM_BRAIN_NM, *pair)[0] == pytest.approx(own_camera, abs=15)
 
 
 def test_blood_stays_unknown_without_waters_band():

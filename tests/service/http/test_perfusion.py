@@ -46,7 +46,7 @@ def test_a_clip_shows_in_every_interface(theatre, starved, tmp_path):
     server.ready().ok("POST", "/v1/recording")
     theatre.wait_frames(3)
     eventually(lambda: server.post("/v1/perfusion/baseline").is_success)
-    eventually(lambda: abs(around(saturation(server), inside)) < 2)
+    assert abs(around(saturation(server), inside)) < 2  # At once.
     theatre.show("clipped")
     eventually(lambda: around(saturation(server), inside) < -24)
     assert abs(around(saturation(server), outside)) < 3
