@@ -27,7 +27,9 @@ POINTS = {
 }
 IN_THE_TUMOUR = (110, 265)
 PERFUSION_REGIONS = ((150, 200), (100, 300), (60, 150))
-ANIMATION_WIDTH = 1000
+ANIMATED = ("Healthy", "Tumour")  # The other points change little.
+ANIMATION_SIZE = (1024, 576)
+ANIMATION_MS = [1800, 900, 1800, 900, 3500]
 
 # A screenshot shows no pointer, so the animation draws a ring where the next tap goes.
 SHOW_TAP = """([x, y]) => {
@@ -77,26 +79,22 @@ def calibrate(page: Page) -> None:
 
 def teach(page: Page) -> None:
     open_tab(page, "Teach")
-    steps = [(screenshot(page), 1800)]
+    pictures = [screenshot(page)]
     for count, (tissue, place) in enumerate(POINTS.items(), 1):
         press(page, tissue)
-        page.evaluate(SHOW_TAP, on_screen(page, *place))
-        steps.append((screenshot(page, 0), 700))
-        page.evaluate(HIDE_TAP)
+        if tissue in ANIMATED:
+            page.evaluate(SHOW_TAP, on_screen(page, *place))
+            pictures.append(screenshot(page, 0))
+            page.evaluate(HIDE_TAP)
         tap(page, place)
         expect(page.locator("#taught")).to_have_text(f"Taught, {count}")
-        steps.append((screenshot(page), 1500 if count < len(POINTS) else 3500))
-    size = (ANIMATION_WIDTH, ANIMATION_WIDTH * steps[0][0].height // steps[0][0].width)
-    first, *others = (picture.resize(size, Image.Resampling.LANCZOS) for picture, _ in steps)
-    durations = [milliseconds for _, milliseconds in steps]
-    first.save(
-        IMAGES / "teaching.webp",
-        save_all=True,
-        append_images=others,
-        duration=durations,
-        quality=65,
-    )
+        if tissue in ANIMATED:
+            pictures.append(screenshot(page))
     save(page, "console")
+    first, *others = (picture.resize(ANIMATION_SIZE, Image.Resampling.LANCZOS) for picture in pictures)
+    first.save(
+        IMAGES / "teaching.webp", save_all=True, append_images=others, duration=ANIMATION_MS, quality=70
+    )
 
 
 def record_and_inspect(page: Page) -> None:
@@ -106,6 +104,9 @@ def record_and_inspect(page: Page) -> None:
     tap(page, IN_THE_TUMOUR)
     expect(page.locator("#inspected")).to_have_text("Tumour")
     save(page, "inspect")
+    open_tab(page, "Compare")
+    press(page, "1 · ")
+    expect(page.locator("#areas")).to_contain_text("Tumour now")
     press(page, "Record")
     page.locator("#yes").click()
 
