@@ -107,6 +107,7 @@ def record_and_inspect(page: Page) -> None:
     open_tab(page, "Compare")
     press(page, "1 · ")
     expect(page.locator("#areas")).to_contain_text("Tumour now")
+    press(page, "1 · ")
     press(page, "Record")
     page.locator("#yes").click()
 
