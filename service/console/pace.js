@@ -25,7 +25,7 @@ export function quality() {
 export function noteFrame(ageMs, sourceHz) {
   const now = performance.now();
   lateFrames = ageMs > LATE_MS ? lateFrames + 1 : 0;
-  if (lateFrames > 1) hurryUntil = now + HURRY_MS;
+  if (lateFrames > 2) hurryUntil = now + HURRY_MS; // One stall delays the two frames that are under way.
   counted++;
   slowestHz = Math.min(slowestHz, sourceHz);
   const elapsed = now - countedSince;
