@@ -73,7 +73,8 @@ def serving(folder: Path, kind: str, fps: int | None, *more: object, view: str =
 
 def teach(server: Server) -> None:
     server.ok("POST", "/v1/case")
-    server.teach(*clicks_on(FRAMES[0])).raise_for_status()
+    # A point on the moving test pattern has no reading in some frames.
+    eventually(lambda: server.teach(*clicks_on(FRAMES[0])).is_success)
 
 
 class Watched(NamedTuple):
