@@ -76,7 +76,7 @@ def save_snapshot(
     files = {
         "frame.tif": tiff_bytes(result.frame.pixels),
         **{
-            name: png_bytes(stamped(pixels, mark) if mark else pixels)
+            name: png_bytes(stamped(pixels, mark) if mark else pixels, photograph=True)
             for name, (pixels, mark) in pictures.items()
         },
         "map.png": png_bytes(mapped.picture()),
