@@ -10,7 +10,7 @@ import numpy as np
 from pydantic import BaseModel
 
 from ....core.errors import InputError
-from ....core.tissue import label_names
+from ....core.tissue import NO_READING, UNDECIDED, label_names
 from ....navigation.pointer import Pointer
 from ....navigation.registration import Registration, Sight
 from ...faults import ConflictError
@@ -73,6 +73,17 @@ class Glimpses:
                 tissue = label_names(glimpse.classes)[glimpse.labels.item(pixel)]
                 return Earlier(tissue=tissue, age_ms=round(1000 * glimpse.result.age))
         return None
+
+    def contradict(self, point: np.ndarray, label: int, config: object) -> bool:
+        """Whether the place had another label in the newest frame in which the tip was elsewhere, however old.
+
+        What was undecided under another `config` may have been taught since.
+        """
+        for glimpse in reversed(list(self._kept)):
+            if pixel := glimpse.pixel_of(point):
+                before = glimpse.labels.item(pixel)
+                return before != label and (glimpse.config is config or before not in (UNDECIDED, NO_READING))
+        return False
 
     def last_rest(self, registration: Registration) -> np.ndarray:
         """Where the pointer last rested on tissue that the camera sees."""

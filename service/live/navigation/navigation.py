@@ -118,9 +118,16 @@ class Navigation:
     def tip_answer(
         self, tissue_map: TissueMap, registration: Registration, tip: np.ndarray
     ) -> dict[str, Any]:
-        """The fields of a `TipAnswer`. A pointer hides what it touches, so that place is mostly undecided."""
+        """The fields of a `TipAnswer`. A pointer hides what it touches, and its steel can pass for a tissue."""
         (answer,) = point_answers(tissue_map, registration, self.survey.plan, tip[None])
         covered = answer["label"] in (UNDECIDED, NO_READING)
+        if (
+            answer["tissue"]
+            and not covered
+            and self.glimpses.contradict(tip, answer["label"], self._live.config)
+        ):
+            covered = True
+            answer |= {"label": UNDECIDED, "tissue": "undecided", "between": [], "probabilities": None}
         return answer | {"earlier": self.glimpses.earlier(tip, self._live.config) if covered else None}
 
     # Changes. Each is worked out whole before it takes effect, so a refusal leaves all as it was.

@@ -6,11 +6,14 @@ import cv2
 import numpy as np
 import pytest
 
+from cortimap.core.layers import FIRST, LABELS, SECOND
+from cortimap.models.maps.mapping import TissueMap
 from cortimap.models.tracking.motion import Motion
 from cortimap.navigation.fitting.pairs import Pairs
 from cortimap.navigation.pointer import Pointer
 from cortimap.navigation.survey import Survey, Touches
 from cortimap.service.faults import ConflictError
+from cortimap.service.live.navigation import Navigation
 from cortimap.service.live.navigation.cameras import Anchor, FixedCamera
 from cortimap.service.live.navigation.glimpses import Glimpses
 from support import pose_of, surface_point
@@ -115,3 +118,26 @@ def test_teaching_takes_a_frame_that_neither_the_tip_nor_the_shaft_covers(regist
     assert glimpses.earlier(POINTS[0], "after more teaching") is None
     with pytest.raises(ConflictError, match="take the pointer away"):
         Glimpses(pointer).clear_view(POINTS[4], clear[-1], registration)
+
+
+def test_the_pointers_own_steel_is_not_named_as_the_tissue_under_it(registration, film):
+    def tip_on(label, config):
+        classes, labels = {2: "tumour", 5: "dura"}, np.full(SHAPE, label, np.uint8)
+        shown = TissueMap(
+            None,
+            classes,
+            np.ones((SHAPE[0], 2, SHAPE[1])),
+            dict.fromkeys((LABELS, FIRST, SECOND), labels),
+            None,
+        )
+        live.config = config
+        return navigation.tip_answer(shown, registration, POINTS[4])
+
+    navigation = Navigation(live := SimpleNamespace(config=MODEL), print)
+    assert tip_on(5, MODEL)["tissue"] == "dura"  # Nothing is known against it.
+    navigation.glimpses.observe(before := film(), registration, MODEL)
+    assert (tip_on(2, MODEL)["tissue"], tip_on(5, MODEL)["tissue"]) == ("tumour", "undecided")
+    assert tip_on(5, MODEL)["earlier"].tissue == "tumour"
+    assert tip_on(5, "after more teaching")["tissue"] == "undecided"
+    before.map.labels[:] = 255
+    assert (tip_on(5, MODEL)["tissue"], tip_on(5, "after more teaching")["tissue"]) == ("undecided", "dura")
