@@ -113,12 +113,23 @@ def stream(folder: Path) -> None:
             if taught:
                 teach(server)
             process = psutil.Process(server.process.pid)
+            early = watch(server, 3)  # While its memory fills, and the teaching is first renewed.
             before, watched = processor_seconds(process), watch(server, duration)
             cores = (processor_seconds(process) - before) / (duration + 0.5)
             memory = process.memory_info().rss // 10**6
-        figures = *watched[:2], *np.percentile(watched.ages, (50, 99)), cores
+        figures = *watched[:2], early.received, *np.percentile(watched.ages, (50, 99)), cores
         rows.append([f"`{kind}`{', taught' * taught}", view, *(f"{x:.1f}" for x in figures), memory])
-    header = ["Model", "Frames", "Delivered/s", "Received/s", "p50 (ms)", "p99 (ms)", "Cores", "Memory (MB)"]
+    header = [
+        "Model",
+        "Frames",
+        "Delivered/s",
+        "Received/s",
+        "At first",
+        "p50 (ms)",
+        "p99 (ms)",
+        "Cores",
+        "Memory (MB)",
+    ]
     print_table("One WebSocket client, default settings", header, rows)
 
 
@@ -358,7 +369,7 @@ def console(folder: Path) -> None:
             if taught:
                 teach(server)
             with browser(folder, str(server.base_url)) as evaluate:
-                time.sleep(3)
+                time.sleep(8)  # While Chromium starts, frames are late, and the page economises for 5 s.
                 evaluate(PAINT_PROBE)
                 time.sleep(duration)
                 delays, sharp = evaluate("[delays, sharp]")
