@@ -97,7 +97,7 @@ class Classification:
             "map.png": png_bytes(self.picture(palette)),
             "figure.png": figure and png_bytes(self.figure(palette)),
             "probabilities.npy": probabilities and npy_bytes(np.ascontiguousarray(self.probabilities)),
-            "json": self.summary.model_dump_json(indent=2).encode(),
+            "json": self.summary.file_content(),
         }
         for suffix, content in contents.items():
             if content:

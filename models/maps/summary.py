@@ -5,6 +5,7 @@ from typing import Self
 
 import numpy as np
 from pydantic import BaseModel, Field
+from pydantic_core import to_json
 
 from ...core.kernels.parallel import kernel
 from ...core.tissue import UNDECIDED, Role, label_names, with_role
@@ -140,6 +141,11 @@ class MeasuredMap(Measurements, MapSummary):
     ) -> Self:
         summary = MapSummary.of(tissue_map, calibrated_model, display, from_frame=from_frame)
         return cls(**vars(summary), **vars(measurements(tissue_map, calibrated_model.model.card, scale)))
+
+    def file_content(self) -> bytes:
+        """JSON with a line for each field. Indenting every corner of the outlines would take four times the room."""
+        lines = (b'  "%s": %s' % (name.encode(), to_json(value, inf_nan_mode="null")) for name, value in self)
+        return b"{\n%s\n}\n" % b",\n".join(lines)
 
 
 def evidence_notes(card: ModelCard) -> list[str]:
