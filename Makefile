@@ -50,6 +50,7 @@ bench: .venv/.bench
 	$(BIN)/python -m bench.commands
 	$(BIN)/python -m bench.cubes speed
 	$(BIN)/python -m bench.operation cost
+	$(BIN)/python -m bench.perfusion cost
 	$(BIN)/python -m bench.navigation speed
 	$(BIN)/python -m bench.recording
 	$(BIN)/python -m bench.spectra
