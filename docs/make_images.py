@@ -56,8 +56,8 @@ def screenshot(page: Page, wait_ms: int = 1000) -> Image.Image:
     return Image.open(io.BytesIO(page.screenshot())).convert("RGB")
 
 
-def save(page: Page, name: str) -> None:
-    screenshot(page).save(IMAGES / f"{name}.webp", quality=80)
+def save(page: Page, name: str, wait_ms: int = 1000) -> None:
+    screenshot(page, wait_ms).save(IMAGES / f"{name}.webp", quality=80)
 
 
 def calibrate(page: Page) -> None:
@@ -132,8 +132,8 @@ def navigate(page: Page) -> None:
     press(page, "Demonstrate")
     expect(page.locator("#toast")).to_contain_text("simulated pointer goes there")
     tap(page, IN_THE_TUMOUR)
-    expect(page.locator("#check-note")).to_contain_text(re.compile("tumour", re.I))
-    save(page, "navigate")
+    expect(page.locator("#check-note")).to_contain_text(re.compile("^Tumour"))
+    save(page, "navigate", 0)  # The pointer soon leaves again.
 
 
 def end_and_review(page: Page) -> None:
