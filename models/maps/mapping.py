@@ -224,7 +224,7 @@ def _map_cube(
     shape = cube.shape[0], len(layout.labels), cube.shape[1]
     if not past or past.own.shape != shape or gpu.on_gpu(past.own) != gpu.on_gpu(data):
         past = NO_PAST
-    usable = steadily_within(distances, layout.novelty.limit, past)
+    usable = steadily_within(distances, layout.novelty.limit, cube.brightness, past)
     rule = DecisionRule(layout.labels, True, usable, usable, layout.thresholds)
     if cube.spatial:
         probabilities, layers, temporal_state = smooth(

@@ -19,6 +19,7 @@ _VESSEL_EVIDENCE = 0.75
 NEWEST_WEIGHT = 0.15
 _HYSTERESIS = 1.4
 _CHANGED_BRIGHTNESS = 0.08  # Relative, at one pixel.
+_COVERED = 0.2  # Likewise.
 _CHANGED_PROBABILITY = 0.2
 SHIFT_CELL = 16  # Pixels a side that move together: a whole number of vectors.
 
@@ -51,10 +52,9 @@ NO_PAST = TemporalState(_PIXEL, _PIXEL, _PIXEL[0], _PIXEL[0], np.ones((1, 1, 2),
 
 
 @inlined
-def _earlier_place(
-    shifts: Array, shape: tuple[int, int], row: int, column: int, columns: int
-) -> tuple[bool, int, int]:
-    """Whether a pixel's whole cell lay in the last picture, of this `shape`, and the pixel's row and column there."""
+def _earlier_place(past: TemporalState, row: int, column: int, columns: int) -> tuple[bool, int, int]:
+    """Whether a pixel's whole cell lay in the last picture, and the pixel's row and column there."""
+    shifts, shape = past.shifts, past.usable.shape
     cell = column // SHIFT_CELL
     y, x = min(row // SHIFT_CELL, shifts.shape[0] - 1), min(cell, shifts.shape[1] - 1)
     source, across = row + shifts[y, x, 0], shifts[y, x, 1]
@@ -63,11 +63,19 @@ def _earlier_place(
     return known, source, column + across
 
 
-def steadily_within(values: Array, limit: float, past: TemporalState) -> Array:
-    """1 where values ≤ limit, else 0. But a pixel near the limit stays on the side where it was."""
+def steadily_within(values: Array, limit: float, brightness: np.ndarray, past: TemporalState) -> Array:
+    """1 where values ≤ limit, else 0. But a pixel near the limit stays on the side where it was.
+
+    One that something has just covered starts outside: an instrument must not inherit the tissue's benefit.
+    """
     within, margin = empty_on_same_device(values, values.shape), 1.0 if past is NO_PAST else _HYSTERESIS
-    _within(values.shape, values, limit / margin, limit * margin, past.usable, past.shifts, within)
+    _within(values.shape, values, limit / margin, limit * margin, brightness, past, within)
     return within
+
+
+@inlined
+def _gap(a: Vector, b: Vector) -> Vector:
+    return simd.maximum(a - b, b - a)
 
 
 @PixelKernel
@@ -78,14 +86,18 @@ def _within(
     values: Array,
     to_enter: float,
     to_stay: float,
-    before: Array,
-    shifts: Array,
+    brightness: Array,
+    past: TemporalState,
     result: Array,
 ) -> None:
     value, limit = simd.load(values, (row, column)), simd.splat(to_enter)
-    known, y, x = _earlier_place(shifts, before.shape, row, column, values.shape[1])
+    known, y, x = _earlier_place(past, row, column, values.shape[1])
     if known:
-        limit = simd.if_less(0.0, simd.load(before, (y, x)), to_stay, to_enter)
+        level = simd.load(brightness, (row, column))
+        limit = simd.if_less(0.0, simd.load(past.usable, (y, x)), to_stay, to_enter)
+        limit = simd.if_less(
+            level * _COVERED, _gap(level, simd.load(past.brightness, (y, x))), to_enter, limit
+        )
     simd.store(result, (row, column), simd.if_less(limit, value, 0.0, simd.if_less(value, np.inf, 1.0, 0.0)))
 
 
@@ -104,11 +116,6 @@ def smooth(
     _average(shape, past, thin, now, vessels)
     _spare_vessels_and_decide(shape, own, now.local, vessels, rule, result, planes, tile=shape[1])
     return result, layers_of(planes), now
-
-
-@inlined
-def _gap(a: Vector, b: Vector) -> Vector:
-    return simd.maximum(a - b, b - a)
 
 
 @inlined
@@ -131,7 +138,7 @@ def _average(
     `vessels` gets the probability of any vessel, within a border of zeros.
     """
     rows, labels, columns = now.own.shape
-    known, y, x = _earlier_place(past.shifts, past.usable.shape, row, column, columns)
+    known, y, x = _earlier_place(past, row, column, columns)
     change, vessel = simd.splat(np.inf), simd.splat(0.0)
     if known:
         level = simd.load(now.brightness, (row, column))

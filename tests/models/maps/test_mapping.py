@@ -61,7 +61,10 @@ def test_the_past_of_each_cell_comes_from_where_its_tissue_lay(rows, columns, se
     np.testing.assert_allclose(
         smooth(new, ones, np.zeros(2, np.float32), past, rule)[2].own, expected, atol=1e-6
     )
-    assert np.array_equal(steadily_within(ones, 1.0, past), still_usable)
+    assert np.array_equal(steadily_within(ones, 1.0, ones, past), still_usable)
+    # Under an instrument, which is darker, a pixel must be familiar by the stricter limit.
+    assert not steadily_within(0.8 * ones, 1.0, 0.6 * ones, past).any()
+    assert steadily_within(0.7 * ones, 1.0, 0.6 * ones, past).all()
 
 
 @given(st.integers(1, 70), st.integers(1, 90), st.integers(0, 99))

@@ -103,7 +103,7 @@ def test_the_temporal_state_is_shifted_alike():
         past = TemporalState(
             send(planes[0]), send(planes[1] / 9 + 0.45), 1 + 0 * planes[2], send(planes[3].round())
         )
-        usable = steadily_within(send(planes[2] + 0.5), 1.0, past.shifted(shifts))
+        usable = steadily_within(send(planes[2] + 0.5), 1.0, 0.7 + planes[3], past.shifted(shifts))
         rule = DecisionRule(np.uint8([1, 2]), familiar=usable)
         now = smooth(send(newest), past.brightness, thin, past.shifted(shifts), rule)[2]
         results.append([gpu.to_host(values) for values in now])
