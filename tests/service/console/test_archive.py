@@ -135,10 +135,12 @@ def test_snapshots_reports_pages_deleting_and_adding_a_model(serve_simulator, op
     press(page, "Delete for good")
     expect(page.locator("#case-range")).to_have_text("1–10 of 10")
     assert not list(folder.parent.glob(f"*{folder.name}"))
-    open_case = server.ok("POST", "/v1/case")["case"]["id"]
+    open_case = server.ok("POST", "/v1/case", {"name": "Next"})["case"]["id"]
     assert server.delete(f"/v1/cases/{open_case}").status_code == 409
 
     open_tab(page, "Model")
+    # Until the page has heard of the new case, the service rightly refuses its actions.
+    expect(page.locator("#case-name")).to_have_text("Next")
     upload = {"name": "my model.onnx", "mimeType": "", "buffer": (models / "unmarked.onnx").read_bytes()}
     page.locator("#model-file").set_input_files(upload)
     expect(page.locator("#model-list .card").last).to_contain_text(re.compile("my-model.*Healthy, tumour"))

@@ -1,11 +1,14 @@
+import asyncio
 import re
 import socket
 import ssl
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
+import websockets
 from websockets.exceptions import InvalidStatus
 
 from cortimap.core.errors import InputError
@@ -113,10 +116,18 @@ def test_tokens_and_tls(serve, models, program, tmp_path):
             server.get("/v1/state", headers=headers).status_code,
             server.post("/v1/case", headers=headers).status_code,
         ) == statuses
-    with pytest.raises(InvalidStatus):
-        server.websocket(ssl=trust)
-    with server.websocket(ssl=trust, subprotocols=["cortimap", f"bearer.{WATCH}"]) as stream:
-        assert unpack(stream.recv())["state"]["case"]
+
+    async def first_packet(**options):
+        """The threaded client reads and writes its TLS socket at once, which now and then loses the request."""
+        address = f"wss://127.0.0.1:{server.base_url.port}/v1/live/stream"
+        async with websockets.connect(address, ssl=trust, proxy=None, **options) as stream:
+            return unpack(await stream.recv())
+
+    with ThreadPoolExecutor(1) as thread:  # Playwright keeps an event loop running in this one.
+        with pytest.raises(InvalidStatus):
+            thread.submit(asyncio.run, first_packet()).result()
+        watching = first_packet(subprotocols=["cortimap", f"bearer.{WATCH}"])
+        assert thread.submit(asyncio.run, watching).result()["state"]["case"]
     assert "0123456789abc" not in server.log
 
 
